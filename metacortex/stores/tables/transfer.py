@@ -1,5 +1,13 @@
-"""What imports have already brought in."""
+"""What imports have already brought in. These rows outlive a forgotten memory, so that it stays
+forgotten; hence they hold only hashes, ids and times."""
 
 from metacortex.stores.shapes import Table
 
-TABLES: tuple[Table, ...] = ()
+# By the hash of an item's key in its source: the memory that it became. By that of a
+# conversation's or note's key: the items that it held.
+SOURCES = Table("sources")
+
+# By the id of each memory that came from a backup. It describes this store, so is not backed up.
+RESTORED = Table("restored")
+
+TABLES = (SOURCES, RESTORED)

@@ -1,0 +1,113 @@
+"""Whether a row of a backup is one that the store could have written itself."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from metacortex.domain import limits
+from metacortex.domain.documents import Document, from_document
+from metacortex.domain.errors import InvalidInput
+from metacortex.domain.ids import is_id, key_id
+from metacortex.domain.memory import Memory
+from metacortex.domain.times import EARLIEST, LATEST
+from metacortex.service.history import with_values
+
+_MEMORY = TypeAdapter(Memory)
+_FIELDS = tuple(field.name for field in fields(Memory))
+_TIMES = tuple(name for name in _FIELDS if name.endswith(("_at", "_from", "_until")))
+_LARGEST = 2**53
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise InvalidInput(fault)
+
+
+def _id(text: str) -> str:
+    _require(is_id(text), "an id is not valid")
+    return text
+
+
+Id = Annotated[str, AfterValidator(_id)]
+Time = Annotated[int, Field(ge=EARLIEST, le=LATEST)]
+
+
+class _Row(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class _Revision(_Row):
+    memory_id: Id
+    revision: int = Field(ge=1, lt=_LARGEST)
+    timestamp: Time
+    client_id: str = Field(max_length=limits.NAME_CHARS)
+    action: str = Field(max_length=limits.NAME_CHARS)
+    before: dict[str, Any]
+
+
+class _Source(_Row):
+    memory_id: Id
+    digest: Id | None
+    as_of: Time | None
+    is_borrowed: bool = False
+
+
+class _Group(_Row):
+    members: list[Id]
+    as_of: Time | None
+
+
+class _Kept(_Row):
+    kept: list[Id]
+
+
+def check_row(table: str, id: str, data: Document) -> None:
+    """Raises `InvalidInput`, naming the field and never its value."""
+    with _explained():
+        _id(id)
+        json.dumps(data, allow_nan=False, ensure_ascii=False).encode()
+        _require(table in _CHECKS, f"this MetaCortex has no table `{table[:40]}`; upgrade it")
+        _CHECKS[table](id, data)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InvalidInput(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+    except (TypeError, ValueError, AttributeError, OverflowError, RecursionError):
+        raise InvalidInput("a field holds the wrong kind of value") from None
+
+
+def _check_memory(memory: Memory) -> None:
+    values = {name: getattr(memory, name) for name in _FIELDS}
+    _MEMORY.validate_json(json.dumps(values), strict=True)
+    _require(memory.text.strip(), "it has no content")
+    longest = max(len(memory.content), len(memory.text))
+    _require(longest <= limits.CONTENT_CHARS, f"it is over {limits.CONTENT_CHARS:,} characters")
+    for name in _TIMES:
+        is_time = not isinstance(values[name], int) or EARLIEST <= values[name] <= LATEST
+        _require(is_time, f"{name} is not a time")
+    counts = (memory.revision - 1, memory.fetch_count, abs(memory.position or 0))
+    _require(all(0 <= count < _LARGEST for count in counts), "a count is out of range")
+
+
+def _check_revision(id: str, data: Document) -> None:
+    change = _Revision.model_validate(data)
+    _require(id == key_id(change.memory_id, change.revision), "its id is not that of its revision")
+    stand_in = Memory(id=change.memory_id, content="-", created_at=0, updated_at=0)
+    _check_memory(with_values(stand_in, change.before))
+
+
+_CHECKS: dict[str, Callable[[str, Document], object]] = {
+    "memories": lambda id, data: _check_memory(from_document(id, data)),
+    "revisions": _check_revision,
+    "sources": lambda _, data: (_Group if "members" in data else _Source).model_validate(data),
+    "guards": lambda _, data: _Kept.model_validate(data),
+}

@@ -1,0 +1,1 @@
+"""Moving memories in and out: importers, exports and migration."""

@@ -1,0 +1,239 @@
+"""The files under a path: in folders, in ZIP archives, and behind gzip. Nothing is extracted."""
+
+import codecs
+import gzip
+import io
+import os
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path, PurePosixPath
+from typing import IO, TextIO
+
+from metacortex.domain.encoding import sniff_encoding
+from metacortex.domain.errors import InvalidInput, TooLarge
+from metacortex.transfer import limits
+from metacortex.transfer.items import Skip, Unreadable
+
+HEAD_BYTES = 64 * 1024
+READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, UnicodeError)
+
+_CLUTTER = frozenset({"__MACOSX", "node_modules", "Thumbs.db", "desktop.ini"})
+_PACKAGES = {"word/document.xml": "word", "xl/workbook.xml": "excel", "mimetype": "other"}
+
+
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    """A file can be plain ASCII for megabytes before its first Windows-1252 byte."""
+    if not isinstance(error, UnicodeDecodeError):
+        raise error
+    byte = error.object[error.start : error.start + 1]
+    return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
+
+
+codecs.register_error("metacortex-windows", _as_windows)
+
+
+@dataclass(frozen=True)
+class File:
+    name: str  # as shown to the user: its path below what they named
+    identity: str  # the same for the same file next time, and for no other
+    size: int
+    opener: Callable[[], AbstractContextManager[IO[bytes]]]
+    modified_at: int | None = None
+    alone: bool = False  # the user named this very file
+    package: str | None = None  # a ZIP that is really one document
+
+    @property
+    def path(self) -> PurePosixPath:
+        return PurePosixPath(self.name)
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @cached_property
+    def head(self) -> bytes:
+        with self.opener() as stream:
+            stream.seek(0)
+            return stream.read(HEAD_BYTES)
+
+    @contextmanager
+    def open_text(self) -> Iterator[TextIO]:
+        """Decoded, with every line end as a newline."""
+        encoding = sniff_encoding(self.head + b"  " * (len(self.head) < HEAD_BYTES))
+        errors = "strict" if encoding.startswith(("utf-16", "utf-32")) else "metacortex-windows"
+        with self.opener() as stream:
+            stream.seek(0)
+            text = io.TextIOWrapper(stream, encoding, errors)
+            try:
+                yield text
+            finally:
+                if not stream.closed:
+                    text.detach()
+
+    def read_text(self) -> str:
+        self.require_under(limits.TEXT_BYTES)
+        with self.open_text() as text:
+            return text.read().lstrip("\ufeff")
+
+    def require_under(self, limit: int) -> None:
+        if self.size > limit:
+            raise Unreadable(f"it is over the {limit // limits.MIB} MB limit for its format")
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, Unreadable):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"it cannot be read ({error.strerror})"
+    return "it is cut off or damaged; download or save it again"
+
+
+def files_under(path: Path, name: str | None = None) -> Generator[File | Skip, None, None]:
+    """Each file can be opened only until the next one is asked for."""
+    if not path.exists():
+        raise InvalidInput(f"There is no file or folder at {path}.")
+    path, walk = path.resolve(), _Walk()
+    if path.is_dir():
+        yield from walk.folder(path)
+    elif path.is_file():
+        file = replace(_on_disk(path, name or path.name), alone=True)
+        yield from walk.unpack(replace(file, identity=name, modified_at=None) if name else file)
+    else:
+        raise InvalidInput(f"{path} is neither a file nor a folder.")
+
+
+def _on_disk(path: Path, name: str) -> File:
+    stat = path.stat()
+    opener = partial(path.open, "rb")
+    return File(_printable(name), str(path), stat.st_size, opener, stat.st_mtime_ns // 10**6)
+
+
+def _printable(name: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", name)
+
+
+def _is_clutter(name: str) -> bool:
+    return name in _CLUTTER or (name.startswith((".", "~$")) and name not in (".", ".."))
+
+
+class _Walk:
+    """Counts files and unpacked bytes over the whole import, so that nesting gains nothing."""
+
+    def __init__(self) -> None:
+        self._files = 0
+        self._bytes = 0
+
+    def folder(self, root: Path) -> Iterator[File | Skip]:
+        closed: list[OSError] = []
+        for parent, folders, names in os.walk(root, onerror=closed.append):
+            folders[:] = sorted(name for name in folders if not _is_clutter(name))
+            links = [name for name in folders if Path(parent, name).is_symlink()]
+            for name in sorted(name for name in names + links if not _is_clutter(name)):
+                path = Path(parent, name)
+                shown = _printable(path.relative_to(root).as_posix())
+                self._count(files=1)
+                if path.is_symlink() or not path.is_file():
+                    yield Skip(shown, "links and special files are not followed")
+                else:
+                    yield from self.unpack(_on_disk(path, shown))
+        for error in closed:
+            yield Skip(_printable(str(error.filename)), explain(error))
+
+    def unpack(self, file: File, depth: int = 0) -> Iterator[File | Skip]:
+        try:
+            if file.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+                yield from self._unzip(file, depth)
+            elif file.head.startswith(b"\x1f\x8b"):
+                yield from self._gunzip(file, depth)
+            else:
+                yield file
+        except (Unreadable, *READ_ERRORS) as error:
+            yield Skip(file.name, explain(error))
+
+    def _unzip(self, file: File, depth: int) -> Iterator[File | Skip]:
+        # Seeking back in a packed stream unpacks it again from the start.
+        with file.opener() as raw, self._copy(raw, file) if depth else nullcontext(raw) as stream:
+            try:
+                archive = zipfile.ZipFile(stream)
+            except (RuntimeError, ValueError):
+                raise zipfile.BadZipFile from None
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            unpacked = sum(member.file_size for member in members)
+            _check_ratio(file, unpacked)
+            if package := next((_PACKAGES[n] for n in _PACKAGES if n in archive.NameToInfo), None):
+                markup = (m.file_size for m in members if m.filename.endswith((".xml", ".rels")))
+                replace(file, size=sum(markup)).require_under(limits.OFFICE_XML_BYTES)
+                yield replace(file, opener=partial(nullcontext, stream), package=package)
+                return
+            _check_depth(depth)
+            self._count(files=len(members), size=unpacked)
+            for member in sorted(members, key=lambda member: member.filename):
+                inner = _printable(member.filename.replace("\\", "/"))
+                if any(map(_is_clutter, inner.split("/"))):
+                    continue
+                name = inner if file.alone else f"{file.name}/{inner}"
+                if member.flag_bits & 1:
+                    yield Skip(name, "it is locked with a password; unpack the archive first")
+                elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    yield Skip(name, "it is packed in an unusual way; unpack the archive first")
+                else:
+                    # Archives of one folder are often named by date, so the folder names it.
+                    identity = inner if "/" in inner else f"{file.path.stem}/{inner}"
+                    opener = partial(archive.open, member)
+                    yield from self.unpack(
+                        File(name, identity, member.file_size, opener), depth + 1
+                    )
+
+    def _gunzip(self, file: File, depth: int) -> Iterator[File | Skip]:
+        _check_depth(depth)
+        with file.opener() as raw:
+            raw.seek(0)
+            with self._copy(gzip.GzipFile(fileobj=raw), file) as copy:
+                name, size = file.name.removesuffix(".gz"), copy.tell()
+                self._count(size=size)
+                inner = replace(file, name=name, size=size, opener=partial(nullcontext, copy))
+                yield from self.unpack(inner, depth + 1)
+
+    @contextmanager
+    def _copy(self, stream: IO[bytes] | gzip.GzipFile, file: File) -> Iterator[IO[bytes]]:
+        stream.seek(0)
+        with tempfile.TemporaryFile() as copy:
+            while chunk := stream.read(limits.MIB):
+                copy.write(chunk)
+                _check_ratio(file, copy.tell())
+                _check_size(copy.tell())
+            yield copy
+
+    def _count(self, files: int = 0, size: int = 0) -> None:
+        self._files += files
+        self._bytes += size
+        _check_size(self._bytes)
+        if self._files > limits.FILES:
+            raise TooLarge(f"One import takes up to {limits.FILES:,} files. Import it in parts.")
+
+
+def _check_size(unpacked: int) -> None:
+    if unpacked > limits.ARCHIVE_BYTES:
+        raise TooLarge(
+            f"The archive unpacks to over {limits.ARCHIVE_BYTES // limits.MIB:,} MB, which is the "
+            "limit. Unpack it yourself and import the folder."
+        )
+
+
+def _check_ratio(file: File, unpacked: int) -> None:
+    if unpacked > max(limits.ARCHIVE_RATIO_FROM_BYTES, limits.ARCHIVE_RATIO * file.size):
+        raise TooLarge(
+            f"{file.name} unpacks to over {limits.ARCHIVE_RATIO} times its size, which is the "
+            "limit. If you trust it, unpack it yourself and import the folder."
+        )
+
+
+def _check_depth(depth: int) -> None:
+    if depth >= limits.ARCHIVE_DEPTH:
+        raise Unreadable(f"archives are nested over {limits.ARCHIVE_DEPTH} deep; unpack it first")

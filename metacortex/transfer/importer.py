@@ -1,0 +1,114 @@
+"""Importing a path through tool calls, wherever they lead."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from metacortex.domain.errors import InvalidInput, RateLimited, Unavailable
+from metacortex.domain.words import shorten
+from metacortex.transfer.backup import is_backup
+from metacortex.transfer.batch import Batch, Batches
+from metacortex.transfer.files import File, files_under
+from metacortex.transfer.items import Options, Skip
+from metacortex.transfer.report import SAMPLES, Bill, Call, OnProgress, Progress, Report, quietly
+from metacortex.transfer.restorer import Backup
+from metacortex.transfer.staging import Staging
+
+_RATE_LIMIT_WAITS = 10
+_LONGEST_WAIT_SECONDS = 60
+_SAMPLE_CHARS = 200
+
+
+def run_import(
+    path: Path,
+    call: Call,
+    options: Options | None = None,
+    progress: OnProgress = quietly,
+    before_paying: Callable[[Bill], None] = quietly,
+) -> Report:
+    """Running it again after any interruption carries on where it stopped.
+
+    `before_paying` is told what a paid model is about to get, and may raise to stop that.
+    """
+    options = options or Options()
+    target = call("describe_import", {})
+    with closing(files_under(path, options.name)) as files:
+        first = next(files, None)
+        if isinstance(first, File) and first.alone and is_backup(first):
+            if options.topic:
+                raise InvalidInput("A backup is restored as it was, so leave out --topic.")
+            run = _Run(Backup(first, progress), call, options, progress)
+            report = Report()
+            report.formats["MetaCortex backup"] = 1
+            return run.finish(report, target, before_paying)
+        with closing(Staging(options, target["document_words"], progress)) as staging:
+            report = staging.read(chain([first] if first else [], files), options.name or path.name)
+            return _Run(staging, call, options, progress).finish(report, target, before_paying)
+
+
+class _Run:
+    def __init__(self, source: Batches, call: Call, options: Options, progress: OnProgress) -> None:
+        self._source = source
+        self._call = call
+        self._options = options
+        self._progress = progress
+
+    def finish(
+        self, report: Report, target: dict[str, Any], before_paying: Callable[[Bill], None]
+    ) -> Report:
+        report.dry_run = self._options.dry_run
+        if report.dry_run or target["paid_model"]:
+            trial = self._send_all(report if report.dry_run else Report(), dry_run=True)
+            if target["paid_model"] and trial.created:
+                report.bill = Bill(target["paid_model"], trial.created, trial.characters)
+        if report.dry_run:
+            return report
+        if report.bill:
+            before_paying(report.bill)
+        try:
+            return self._send_all(report, dry_run=False)
+        except (Unavailable, RateLimited) as error:
+            raise Unavailable(
+                f"{error} The import stopped after {report.created:,} new memories, which are "
+                "kept. Run it again to carry on."
+            ) from None
+
+    def _send_all(self, report: Report, *, dry_run: bool) -> Report:
+        state = Progress("checking" if dry_run else "importing", 0, self._source.size())
+        self._progress(state)
+        for batch in self._source.batches():
+            flags = {"dry_run": dry_run, "bring_back": self._options.bring_back}
+            _count(report, batch, self._send(batch.tool, batch.arguments | flags))
+            self._progress(state := replace(state, done=state.done + batch.size))
+        return report
+
+    def _send(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        for _ in range(_RATE_LIMIT_WAITS):
+            try:
+                return self._call(tool, arguments)
+            except RateLimited as error:
+                time.sleep(min(error.retry_after, _LONGEST_WAIT_SECONDS))
+        return self._call(tool, arguments)
+
+
+def _count(report: Report, batch: Batch, reply: dict[str, Any]) -> None:
+    report.retired += reply.get("retired", 0)
+    for sent, outcome in zip(batch.sent, reply["outcomes"], strict=False):
+        if outcome["status"] == "skipped":
+            report.skip(Skip(sent.place, outcome["reason"].rstrip(".")))
+        elif outcome["status"] == "unchanged":
+            report.unchanged += 1
+        else:
+            report.created += 1
+            report.changed += outcome["status"] == "changed"
+            report.drafts += sent.state == "wip"
+            report.masked += outcome["is_masked"]
+            report.characters += outcome["characters"]
+            # The text here is not masked yet, so such a memory is never shown.
+            if report.dry_run and len(report.samples) < SAMPLES and not outcome["is_masked"]:
+                text = shorten(sent.text[: 4 * _SAMPLE_CHARS], _SAMPLE_CHARS)
+                report.samples.append({"place": sent.place, "topic": sent.topic, "text": text})

@@ -1,0 +1,89 @@
+"""What a reader is told, and what it yields."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from metacortex.domain.errors import InvalidInput
+from metacortex.domain.memory import Kind, Severity, State, Status
+
+DateOrder = Literal["dmy", "mdy"]
+Layout = Literal["document", "list", "rows"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    topic: str | None = None
+    dry_run: bool = False
+    date_order: DateOrder | None = None
+    text_columns: tuple[str, ...] = ()
+    date_column: str | None = None
+    # How to read text, for when its content does not say.
+    layout: Layout | None = None
+    # Import even what was imported before and has been forgotten since.
+    bring_back: bool = False
+    # What the file is really called, when the path is a temporary copy of an upload.
+    name: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Item:
+    key: str  # a hash that names it in its source, from one export to the next
+    text: str
+    place: str
+    # The key comes from where the file lies, so a moved copy can be known only by its text.
+    located: bool = False
+    occurred_at: int | None = None
+    created_at: int | None = None
+    updated_at: int | None = None
+    valid_from: int | None = None
+    valid_until: int | None = None
+    expires_at: int | None = None
+    topic: str | None = None
+    state: State = "active"
+    kind: Kind | None = None
+    severity: Severity | None = None
+    status: Status | None = None
+    headline: str | None = None
+    speaker: str | None = None
+    session: str | None = None
+    role: str | None = None  # set for a turn of a conversation, and only then
+    confidence: float | None = None
+    tags: tuple[str, ...] = ()
+    entities: tuple[str, ...] = ()
+    refs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """All that a conversation, note or entity now holds. What it held before is retired."""
+
+    key: str
+    items: Sequence[Item]
+    updated_at: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Skip:
+    place: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something to know about a file that was imported all the same."""
+
+    message: str
+
+
+Entry = Item | Group | Skip | Notice
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    format: str
+    entries: Iterator[Entry]
+
+
+class Unreadable(InvalidInput):
+    """One file cannot be imported. The message gives the cause and leaves out the file's name."""

@@ -1,0 +1,55 @@
+"""Tags, states and kinds as other tools spell them."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any, get_args
+
+from metacortex.domain.memory import STATES, Kind, Severity, State, Status
+from metacortex.transfer.records import fields_of, text_of
+
+_STATES: dict[str, State] = {
+    **{state: state for state in STATES},
+    "draft": "wip", "paused": "wip", "archived": "deprecated",
+}
+
+
+def read_tags(*values: object) -> tuple[str, ...]:
+    """From lists, and from text with commas, semicolons, bars or hash signs between them."""
+    tags = (
+        tag.strip(" \t'\"[]").lstrip("#").strip()
+        for value in values
+        for text in _texts(value)
+        for tag in ([text] if isinstance(value, list) else re.split(r"[,;|\n]|\s#", text))
+    )
+    return tuple(dict.fromkeys(tag for tag in tags if tag))
+
+
+def read_state(value: object) -> State:
+    return _STATES.get(text_of(value).lower(), "active")
+
+
+def read_kind(kind: object, severity: object = None, status: object = None) -> dict[str, Any]:
+    """Those of the three that are spelled as ours are, as arguments for an `Item`."""
+    given = {"kind": (kind, Kind), "severity": (severity, Severity), "status": (status, Status)}
+    known = {
+        name: word
+        for name, (value, choices) in given.items()
+        if (word := text_of(value).lower()) in get_args(choices)
+    }
+    return known if "kind" in known else {}
+
+
+def read_confidence(value: object) -> float | None:
+    with suppress(ValueError):
+        if 0 <= (number := float(text_of(value).replace(",", "."))) <= 1:
+            return number
+    return None
+
+
+def _texts(value: object) -> list[str]:
+    if isinstance(value, str) and value.startswith('["'):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    values = value if isinstance(value, list) else [value]
+    return [text_of(fields_of(each).get("name", each)) for each in values]

@@ -1,0 +1,73 @@
+"""Fitting an item to what one memory may hold. Long text is split, never cut."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
+
+from metacortex.domain.ids import key_id
+from metacortex.domain.limits import (
+    CONTENT_CHARS,
+    HEADLINE_CHARS,
+    LIST_ITEMS,
+    NAME_CHARS,
+    REFERENCE_CHARS,
+)
+from metacortex.domain.words import count_words
+from metacortex.transfer.items import Item
+
+# Half of the limit, since masking a short secret makes the text longer.
+PART_CHARS = CONTENT_CHARS // 2
+
+_BREAKS = ("\n#", "\n\n", "\n", ". ", "。", " ")
+# Half of an emoji cannot be stored, and control characters would drive a terminal.
+_UNSTORABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+_WIDTHS = {
+    **dict.fromkeys(("topic", "speaker", "session", "tags", "entities"), NAME_CHARS),
+    "headline": HEADLINE_CHARS - len(" (part 1000)"),
+    "refs": REFERENCE_CHARS,
+}
+_SENT = tuple(field.name for field in fields(Item) if field.name not in ("text", "place"))
+
+
+def clean(text: str) -> str:
+    return _UNSTORABLE.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).strip()
+
+
+def parts_of(item: Item, most_words: int) -> list[dict[str, Any]]:
+    """The item as `import_items` takes it. Its first part keeps its key."""
+    shared: dict[str, Any] = {}
+    for name in _SENT:
+        value = getattr(item, name)
+        if name in _WIDTHS and isinstance(value, tuple):
+            labels = (_label(each, _WIDTHS[name]) for each in value)
+            value = list(dict.fromkeys(filter(None, labels)))[:LIST_ITEMS]
+        elif name in _WIDTHS and value:
+            value = _label(value, _WIDTHS[name])
+        if value not in (None, "", []):
+            shared[name] = value
+    parts = [shared | {"text": text} for text in split_text(clean(item.text), most_words)]
+    for number, part in enumerate(parts[1:], 2):
+        part["key"] = key_id(item.key, number)
+        if "headline" in part:
+            part["headline"] += f" (part {number})"
+    return parts
+
+
+def split_text(text: str, most_words: int) -> Iterator[str]:
+    """At a heading if there is one in the second half of a part, or else at the next best break."""
+    start = 0
+    while start < len(text):
+        end = min(start + PART_CHARS, len(text))
+        while end - start > most_words and (words := count_words(text[start:end])) > most_words:
+            end = start + max(1, (end - start) * most_words // words - 1)
+        if end < len(text):
+            found = (text.rfind(mark, (start + end) // 2, end) for mark in _BREAKS)
+            end = next((at + 1 for at in found if at > start), end)
+        if part := text[start:end].strip():
+            yield part
+        start = end
+
+
+def _label(text: str, width: int) -> str:
+    return " ".join(clean(text[: 2 * width]).split())[:width].strip()

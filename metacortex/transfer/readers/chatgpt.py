@@ -1,0 +1,106 @@
+"""ChatGPT's `conversations.json`, whole or in shards."""
+
+import re
+from collections.abc import Iterator
+
+from metacortex.domain.ids import key_id
+from metacortex.transfer.dates import machine_date
+from metacortex.transfer.items import Entry, Group, Item, Skip
+from metacortex.transfer.readers.branches import newest_leaf, path_to
+from metacortex.transfer.records import Fields, Record, fields_of, list_of, text_of
+
+TOPIC = "chatgpt"
+# A citation is wrapped in private-use characters; older ones stand in lenticular brackets.
+_CITATION = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]|【[\\d:]+†[^【】]*】")
+_NAMED = re.compile('\ue200entity\ue202\\["[^"\ue200]*", ?"([^"\ue200]*)"[^\ue200\ue201]*\ue201')
+_SAVED = re.compile(r"^(?:\d+\. )?\[(\d{4}-\d\d-\d\d)\]\.? *|^\d+\. ", re.MULTILINE)
+
+
+def matches(fields: Fields) -> bool:
+    return "mapping" in fields and not fields.keys().isdisjoint(("current_node", "title", "id"))
+
+
+def read(record: Record) -> Iterator[Entry]:
+    chat = record.fields
+    if chat.get("is_do_not_remember"):
+        yield Skip(record.place, "the conversation is marked do-not-remember")
+        return
+    title = text_of(chat.get("title"))
+    moment = machine_date(chat.get("create_time"))
+    id = text_of(chat.get("conversation_id") or chat.get("id")) or key_id(title, moment)
+    turns, traces = [], list[Item]()
+    for node, message in _kept_branch(chat):
+        moment = machine_date(message.get("create_time")) or moment
+        place = f"{record.place}, message {node}"
+        role = fields_of(message.get("author")).get("role")
+        traces += _traces(message, place, moment)
+        if role in ("user", "assistant") and _is_talk(message) and (text := _words(message)):
+            turns.append(
+                Item(
+                    key=key_id("chatgpt", id, node),
+                    text=text,
+                    place=place,
+                    occurred_at=moment,
+                    topic=TOPIC,
+                    session=f"chatgpt:{id}",
+                    speaker=role,
+                    role=role,
+                    refs=(f"ChatGPT: {title}",) if title else (),
+                )
+            )
+    if turns:
+        yield Group(key_id("chatgpt", id), turns, machine_date(chat.get("update_time")))
+    else:
+        yield Skip(record.place, "the conversation has no text")
+    yield from traces
+
+
+def _kept_branch(chat: Fields) -> list[tuple[str, Fields]]:
+    nodes = {id: fields_of(node) for id, node in fields_of(chat.get("mapping")).items()}
+    messages = {id: fields_of(node.get("message")) for id, node in nodes.items()}
+    parents = {id: text_of(node.get("parent")) or None for id, node in nodes.items()}
+    leaf: str | None = text_of(chat.get("current_node"))
+    if leaf not in nodes:
+        times = {id: machine_date(message.get("create_time")) for id, message in messages.items()}
+        leaf = newest_leaf(parents, times)
+    return [(id, messages[id]) for id in path_to(leaf, parents)]
+
+
+def _is_talk(message: Fields) -> bool:
+    hidden = fields_of(message.get("metadata")).get("is_visually_hidden_from_conversation")
+    return message.get("recipient") in (None, "all") and not hidden
+
+
+def _words(message: Fields) -> str:
+    content = fields_of(message.get("content"))
+    if content.get("content_type") == "code":
+        return text_of(content.get("text"))
+    if content.get("content_type") not in ("text", "multimodal_text"):
+        return ""
+    # Of the parts that are objects, only a voice chat's transcription has text.
+    parts = (text_of(fields_of(part).get("text", part)) for part in list_of(content.get("parts")))
+    return _CITATION.sub("", _NAMED.sub(r"\1", "\n".join(filter(None, parts)))).strip()
+
+
+def _traces(message: Fields, place: str, moment: int | None) -> Iterator[Item]:
+    """Saved memories are not exported, but leave traces, even of those deleted since."""
+    content = fields_of(message.get("content"))
+    found = [(_words(message), moment)] if message.get("recipient") == "bio" else []
+    pieces = _SAVED.split(text_of(content.get("model_set_context")))
+    for day, text in zip([None, *pieces[1::2]], pieces[::2], strict=True):
+        found.append((text, machine_date(day) or moment))
+    for name in ("user_profile", "user_instructions"):
+        # The user's own words stand in a fence, inside ChatGPT's instructions to its model.
+        fenced = (text := text_of(content.get(name))).split("```")
+        found.append(("```".join(fenced[1:-1]) if len(fenced) > 2 else text, moment))
+    for text, when in found:
+        if text.strip():
+            yield Item(
+                key=key_id("chatgpt-memory", " ".join(text.split())),
+                text=text.strip(),
+                place=place,
+                created_at=when,
+                topic=TOPIC,
+                state="wip",
+                tags=("saved-memory",),
+            )

@@ -1,0 +1,135 @@
+"""Working out from its content what a file is."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+
+from metacortex.transfer.files import File
+from metacortex.transfer.items import Entry, Options, Reading, Skip, Unreadable
+from metacortex.transfer.readers import (
+    chatgpt,
+    claude,
+    claude_code,
+    documents,
+    mem0,
+    memory_service,
+    notes,
+    pasted,
+    rows,
+    server_memory,
+    sheets,
+)
+from metacortex.transfer.readers.front_matter import split_front_matter
+from metacortex.transfer.records import Fields, Record, looks_like_json, read_records
+
+Matches = Callable[[Fields], bool]
+Read = Callable[[Record], Iterator[Entry]]
+
+_PRODUCTS: tuple[tuple[str, Matches, Read], ...] = (
+    ("ChatGPT export", chatgpt.matches, chatgpt.read),
+    ("Claude export", claude.matches, claude.read),
+    ("server-memory", server_memory.matches, server_memory.read),
+    ("mcp-memory-service", memory_service.matches, memory_service.read),
+    ("mem0", mem0.matches, mem0.read),
+)
+_SAMPLED_RECORDS = 5
+_HEAD_CHARS = 32_000
+_PROSE = ("", ".md", ".markdown", ".mdx", ".txt", ".text", ".rst", ".org")
+_HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<(!doctype html|html|head|body)\b", re.I)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+# These lie beside the conversations in an export. Its page and its uploads would bring back
+# chats that were marked do-not-remember.
+_COMPANION = re.compile(
+    r"chat\.html|file[-_][A-Za-z0-9]{20,}.*|(users?|user_settings|message_feedback|shopping|sora"
+    r"|model_comparisons|shared_conversations|export_manifest|sessions-index)\.json"
+)
+_KNOWN = "chat exports, other memory tools' files, Markdown, text, HTML, PDF, Word, CSV and Excel"
+
+
+def read_file(file: File, options: Options) -> Reading:
+    """Raises `Unreadable`, here or while the entries are read."""
+    if not file.alone and _COMPANION.fullmatch(file.path.name):
+        raise Unreadable("it belongs to an export, but is not a conversation or a memory")
+    if file.package == "word":
+        return Reading("Word", documents.read_word(file))
+    if file.package == "excel":
+        return Reading("Excel", sheets.read_excel(file, options))
+    if file.head.lstrip().startswith(b"%PDF-") or (file.suffix == ".pdf" and b"%PDF-" in file.head):
+        return Reading("PDF", documents.read_pdf(file))
+    if file.head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise Unreadable(
+            "it is an old or password-locked Office file; save it as .docx or .xlsx, unlocked"
+        )
+    return _read_text(file, _head_of(file), options)
+
+
+def _head_of(file: File) -> str:
+    unknown = Unreadable(f"its format is unknown; import reads {_KNOWN}")
+    try:
+        with file.open_text() as text:
+            head = text.read(_HEAD_CHARS).lstrip("\ufeff")
+    except UnicodeError:
+        if file.suffix in (*_PROSE, ".csv", ".tsv", ".json", ".jsonl"):
+            raise
+        raise unknown from None
+    # Binary data with many zero bytes passes for UTF-16, and then decodes to unprintable noise.
+    noise = len(_CONTROL.findall(head)) + sum(c > "\xff" and not c.isprintable() for c in head) / 5
+    if file.package or noise > len(head) / 100:
+        raise unknown
+    if not head.strip():
+        raise Unreadable("it is empty")
+    return head
+
+
+def _read_text(file: File, head: str, options: Options) -> Reading:
+    layout, is_markdown = options.layout, file.suffix in (".md", ".markdown")
+    if layout in (None, "rows") and not is_markdown:
+        if looks_like_json(head) or file.suffix in (".json", ".jsonl", ".ndjson"):
+            return _read_json(file, options)
+        if layout or file.suffix in (".csv", ".tsv", ".tab") or sheets.looks_like_table(head):
+            return Reading("CSV", sheets.read_csv(file, head, options))
+    if layout != "list" and (_HTML.match(head) or file.suffix in (".html", ".htm", ".xhtml")):
+        return Reading("HTML", documents.read_html(file))
+    has_properties = bool(split_front_matter(head)[0])
+    is_prose = file.suffix in _PROSE and not head.startswith("{\\rtf")
+    if not (layout or is_prose or (file.alone and (has_properties or pasted.is_dated(head)))):
+        raise Unreadable(
+            f"its format is unknown; import reads {_KNOWN}. "
+            "If it is plain text, add --as document or --as list"
+        )
+    text = file.read_text()
+    if not layout and notes.is_mem0_export(file, text):
+        return Reading("mem0", notes.read_mem0_export(file, text))
+    is_open = not (layout or has_properties)
+    if layout == "list" or (is_open and pasted.looks_like_list(file, text)):
+        return Reading("list of memories", pasted.read(file, text, options))
+    return Reading("note", notes.read(file, text, options))
+
+
+def _read_json(file: File, options: Options) -> Reading:
+    records = partial(read_records, file)
+    first = list(islice((r.fields for r in records() if isinstance(r, Record)), _SAMPLED_RECORDS))
+    if not first:
+        fault = next((entry for entry in records() if isinstance(entry, Skip)), None)
+        raise Unreadable(fault.reason if fault else "its JSON holds no records")
+    if "metacortex_backup" in first[0]:
+        raise Unreadable("it is a MetaCortex backup; import that file by itself")
+    if not (options.text_columns or options.layout):
+        if any(map(claude_code.matches, first)):
+            return Reading("Claude Code transcript", claude_code.read(records()))
+        for name, matches, read in _PRODUCTS:
+            if any(map(matches, first)):
+                return Reading(name, _each(file, name, matches, read))
+        claude.refuse_manifest(first[0])
+    return Reading("JSON rows", rows.read_json(file.name, file.identity, records, options))
+
+
+def _each(file: File, name: str, matches: Matches, read: Read) -> Iterator[Entry]:
+    for record in read_records(file):
+        if not isinstance(record, Record):
+            yield record
+        elif matches(record.fields):
+            yield from read(record)
+        else:
+            yield Skip(record.place, f"it lacks the fields of the other records ({name})")

@@ -1,0 +1,65 @@
+"""The properties at the top of a Markdown note, however badly they are written."""
+
+import re
+
+import yaml
+
+from metacortex.transfer.limits import FRONT_MATTER_CHARS
+from metacortex.transfer.records import Fields
+
+_FENCED = re.compile(
+    r"\s*---+[ \t]*\n(.*?)^(?:---+|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE
+)
+_PROPERTY = re.compile(r"[ \t]*([^\W\d][\w -]{0,40})(?:::?|=)[ \t]*(.*)")
+_LIST_ENTRY = re.compile(r"[ \t]*-[ \t]+(.*)")
+_UNCLOSED = re.compile(r"\s*---+[ \t]*\n((?:[\w-]+:.*\n|[ \t]*- .*\n)+)\n")
+_LOGSEQ = re.compile(r"\s*((?:[\w-]+:: .*(?:\n|\Z))+)")
+
+
+def split_front_matter(text: str) -> tuple[Fields, str]:
+    """The properties, with names in lower case and values as text or lists, and the rest."""
+    top = text[:FRONT_MATTER_CHARS]
+    for pattern in (_FENCED, _UNCLOSED, _LOGSEQ):
+        if (match := pattern.match(top)) and (found := _properties(match[1])) is not None:
+            return found, text[match.end() :]
+    return {}, text
+
+
+def _properties(block: str) -> Fields | None:
+    """`None` if this is prose between two rules."""
+    if not block.strip():
+        return {}
+    loose, is_prose = _by_line(block)
+    try:
+        # This loader makes no objects, and leaves `no` and `1.10` as the text that they are.
+        parsed = yaml.load(block, Loader=yaml.BaseLoader) if "::" not in block else None
+    except (yaml.YAMLError, RecursionError):
+        parsed = None
+    if not isinstance(parsed, dict):
+        return None if is_prose else loose
+    strict = {_name(name): value for name, value in parsed.items()}
+    # YAML takes `tags: #a #b` for a comment, and `{{date}}` for a mapping.
+    return strict | {
+        name: value
+        for name, value in loose.items()
+        if name in strict and (not strict[name] or (name == "tags" and "#" in str(value)))
+    }
+
+
+def _by_line(block: str) -> tuple[Fields, bool]:
+    found: Fields = {}
+    name, strays = None, 0
+    for line in filter(str.strip, block.split("\n")):
+        if name and (entry := _LIST_ENTRY.fullmatch(line)):
+            found[name] = found[name] if isinstance(found[name], list) else []
+            found[name].append(entry[1].strip(" '\""))
+        elif match := _PROPERTY.fullmatch(line):
+            name = _name(match[1])
+            found[name] = match[2].strip(" '\"")
+        else:
+            strays += 1
+    return found, strays >= len(found)
+
+
+def _name(name: object) -> str:
+    return re.sub(r"[ -]", "_", str(name).strip().lower())

@@ -1,0 +1,30 @@
+"""mcp-memory-service: its export file, and pages of its API."""
+
+from collections.abc import Iterator
+
+from metacortex.domain.ids import key_id
+from metacortex.transfer.dates import machine_date
+from metacortex.transfer.items import Entry, Item
+from metacortex.transfer.labels import read_tags
+from metacortex.transfer.records import Fields, Record, text_of
+
+# What it writes when the user chose nothing.
+_DEFAULTS = ("untagged", "note")
+
+
+def matches(fields: Fields) -> bool:
+    return fields.keys() >= {"content", "content_hash"}
+
+
+def read(record: Record) -> Iterator[Entry]:
+    fields = record.fields
+    text = text_of(fields["content"])
+    tags = read_tags(fields.get("tags"), fields.get("memory_type"))
+    yield Item(
+        key=key_id("mcp-memory-service", text_of(fields["content_hash"]) or text),
+        text=text,
+        place=record.place,
+        occurred_at=machine_date(fields.get("created_at") or fields.get("created_at_iso")),
+        updated_at=machine_date(fields.get("updated_at") or fields.get("updated_at_iso")),
+        tags=tuple(tag for tag in tags if tag not in _DEFAULTS),
+    )

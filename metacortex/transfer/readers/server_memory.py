@@ -1,0 +1,44 @@
+"""The knowledge graph of the reference MCP memory server."""
+
+from collections.abc import Iterator
+
+from metacortex.domain.ids import key_id
+from metacortex.transfer.items import Entry, Group, Item
+from metacortex.transfer.labels import read_tags
+from metacortex.transfer.records import Fields, Record, list_of, text_of
+
+
+def matches(fields: Fields) -> bool:
+    return fields.keys() >= {"name", "entityType"} or fields.keys() >= {"from", "relationType"}
+
+
+def read(record: Record) -> Iterator[Entry]:
+    fields = record.fields
+    if "relationType" in fields:
+        start, verb, end = (text_of(fields.get(name)) for name in ("from", "relationType", "to"))
+        yield Item(
+            key=key_id("server-memory", start, verb, end),
+            text=f"{start} {verb.replace('_', ' ')} {end}",
+            place=record.place,
+            entities=(start, end),
+        )
+        return
+    name, kind = text_of(fields["name"]), text_of(fields["entityType"])
+    observations = [text for text in map(text_of, list_of(fields.get("observations"))) if text]
+    items = [
+        Item(
+            key=key_id("server-memory", name, text),
+            text=about(name, text),
+            place=record.place,
+            entities=(name,),
+            tags=read_tags([kind]),
+        )
+        for text in observations or [kind]
+    ]
+    yield Group(key_id("server-memory", name), items)
+
+
+def about(subject: str, observation: str) -> str:
+    """An observation such as "Prefers tea" says nothing once it is apart from its subject."""
+    named = subject.casefold() in observation.casefold()
+    return observation if named else f"{subject}: {observation}"

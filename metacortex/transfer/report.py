@@ -1,0 +1,76 @@
+"""What an import tells whoever started it: while it runs, before it pays, and at the end."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from metacortex.transfer.items import Skip
+from metacortex.transfer.limits import LISTED_SKIPS
+
+# One tool call: on a local store, on Firestore, or on a server by URL.
+Call = Callable[[str, dict[str, Any]], dict[str, Any]]
+
+SAMPLES = 10
+_CHARS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    stage: Literal["reading", "checking", "importing", "exporting"]
+    done: int
+    total: int | None = None
+
+
+OnProgress = Callable[[Progress], None]
+
+
+def quietly(_: object) -> None:
+    """For callers that want no progress."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bill:
+    """What would be sent to an embedding model that may charge for it."""
+
+    model: str
+    memories: int
+    characters: int
+
+    def __str__(self) -> str:
+        return (
+            f"This sends {self.memories:,} memories ({self.characters:,} characters, about "
+            f"{self.characters // _CHARS_PER_TOKEN:,} tokens) to {self.model}, which may charge."
+        )
+
+
+@dataclass(slots=True)
+class Report:
+    dry_run: bool = False
+    formats: Counter[str] = field(default_factory=Counter)  # files of each
+    created: int = 0
+    # Of those created, how many are `wip`, replace an earlier version, or held a credential.
+    drafts: int = 0
+    changed: int = 0
+    masked: int = 0
+    # Gone from their conversation, note or entity, and so deprecated here.
+    retired: int = 0
+    unchanged: int = 0
+    skipped: int = 0
+    skips: list[Skip] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    characters: int = 0
+    bill: Bill | None = None
+    # In a dry run, the first that would be created: `place`, `topic` and the start of `text`.
+    samples: list[dict[str, str]] = field(default_factory=list)
+
+    def skip(self, skip: Skip) -> None:
+        self.skipped += 1
+        if len(self.skips) < LISTED_SKIPS:
+            self.skips.append(skip)
+
+    def to_json(self) -> dict[str, Any]:
+        bill = self.bill and {**asdict(self.bill), "message": str(self.bill)}
+        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        skips = [asdict(skip) for skip in self.skips]
+        return plain | {"formats": dict(self.formats), "skips": skips, "bill": bill}

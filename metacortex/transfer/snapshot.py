@@ -1,0 +1,129 @@
+"""A consistent copy of a space, taken page by page while others go on writing.
+
+The stores have no snapshot that outlasts a request. So every memory is read, and then checked
+again by version. A change that touches several memories is therefore in the copy whole or not at
+all: either it came before the check, or the memories that it made are left out.
+"""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from metacortex.domain.documents import from_document
+from metacortex.domain.memory import Memory
+from metacortex.service.importing.limits import CHECKED_IDS
+from metacortex.transfer.report import Call, OnProgress, Progress
+
+Row = dict[str, Any]
+
+_SCHEMA = """
+    CREATE TABLE copied (name TEXT, id TEXT, version TEXT, data TEXT, PRIMARY KEY (name, id));
+    CREATE TABLE linked (id TEXT PRIMARY KEY, is_followed INTEGER DEFAULT 0);
+"""
+
+
+class Snapshot:
+    def __init__(self, call: Call, progress: OnProgress) -> None:
+        self._call = call
+        self._progress = progress
+        # A web server may ask for the next chunk of a download on another thread.
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._database.executescript(_SCHEMA)
+        self._read = 0
+
+    def close(self) -> None:
+        self._database.close()
+
+    def take(self, *, whole: bool) -> None:
+        """Unless `whole`, only the memories."""
+        others = [name for name in self._copy("memories") if name != "memories" and whole]
+        if whole:
+            # Before the check, since a source key without its memory would mean "forgotten".
+            self._copy("sources")
+            self._follow_links()
+        self._check_again()
+        self._follow_links()
+        for name in others:
+            if name != "sources":
+                self._copy(name)
+
+    def rows(self) -> Iterator[tuple[str, str, Row]]:
+        """Table, id and data. Memories come first, since the rest refers to them."""
+        query = "SELECT name, id, data FROM copied WHERE (name = 'memories') = ? ORDER BY name, id"
+        for is_memory in (True, False):
+            for name, id, text in self._database.execute(query, (is_memory,)):
+                data = json.loads(text)
+                if name != "revisions" or self._was_made(data):
+                    yield name, id, data
+
+    def memories(self) -> Iterator[Memory]:
+        """Oldest first, and a conversation's turns in their order."""
+        query = """
+            SELECT id, data FROM copied WHERE name = 'memories'
+            ORDER BY json_extract(data, '$.metadata.created_at'),
+                json_extract(data, '$.metadata.position'), id
+        """
+        return (from_document(id, json.loads(text)) for id, text in self._database.execute(query))
+
+    def count_memories(self) -> int:
+        query = "SELECT count(*) FROM copied WHERE name = 'memories'"
+        return int(self._database.execute(query).fetchone()[0])
+
+    def _copy(self, name: str) -> list[str]:
+        """Returns the names of all the tables that there are to copy."""
+        arguments: dict[str, Any] = {"table": name}
+        while True:
+            page = self._call("export_rows", arguments)
+            self._keep(name, page["rows"])
+            if not page["next_cursor"]:
+                return list(page["tables"])
+            arguments = {"table": name, "cursor": page["next_cursor"]}
+
+    def _keep(self, name: str, rows: Iterable[Row]) -> None:
+        for row in rows:
+            values = (name, row["id"], row["version"], json.dumps(row["data"]))
+            self._database.execute("REPLACE INTO copied VALUES (?, ?, ?, ?)", values)
+            links = [row["data"].get("memory_id")] if name == "sources" else []
+            if name == "memories":
+                memory = from_document(row["id"], row["data"])
+                links = [memory.superseded_by, *memory.derived_from]
+            insert = "INSERT OR IGNORE INTO linked (id) VALUES (?)"
+            self._database.executemany(insert, ((id,) for id in links if id))
+            self._read += 1
+        self._progress(Progress("exporting", self._read))
+
+    def _check_again(self) -> None:
+        query = "SELECT id, version FROM copied WHERE name = 'memories' AND id > ? ORDER BY id"
+        last = ""
+        while known := dict(self._database.execute(query, (last,)).fetchmany(CHECKED_IDS)):
+            last = max(known)
+            self._refresh(known)
+
+    def _follow_links(self) -> None:
+        query = """
+            SELECT id, '' FROM linked WHERE NOT is_followed
+            AND id NOT IN (SELECT id FROM copied WHERE name = 'memories') LIMIT ?
+        """
+        while missing := dict(self._database.execute(query, (CHECKED_IDS,)).fetchall()):
+            followed = "UPDATE linked SET is_followed = 1 WHERE id = ?"
+            self._database.executemany(followed, ((id,) for id in missing))
+            self._refresh(missing)
+
+    def _refresh(self, known: dict[str, str]) -> None:
+        while known:
+            page = self._call("export_rows", {"table": "memories", "known": known})
+            self._keep("memories", page["rows"])
+            gone = "DELETE FROM copied WHERE name = 'memories' AND id = ?"
+            self._database.executemany(gone, ((id,) for id in page["gone"]))
+            # A page that filled up leaves the rest of the changed memories to the next.
+            known = {id: known[id] for id in page["unsent"]}
+
+    def _was_made(self, revision: Row) -> bool:
+        """Whether the copy of its memory is one that this change had already been made to."""
+        query = """
+            SELECT json_extract(data, '$.metadata.revision') FROM copied
+            WHERE name = 'memories' AND id = ?
+        """
+        found = self._database.execute(query, (revision["memory_id"],)).fetchone()
+        return found is not None and bool(revision["revision"] < found[0])

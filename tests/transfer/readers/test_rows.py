@@ -1,0 +1,106 @@
+import io
+from datetime import date
+
+import pytest
+
+from metacortex.domain.times import HOUR, MINUTE, parse_time
+from tests.transfer.samples import MARCH_14, lines, read, refusal
+
+CLEAN = 'text,date,tags\nCafé opens at 9,2025-03-14,"food,town"\n"Two\nlines, €5",2025-03-02,\n'
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        CLEAN.replace("text,date,tags", " Memory , CREATED AT ,Labels"),
+        "Notes,,\nKept since 2024\n,,\n" + CLEAN.replace(',town"\n', ',town"\n\n,,\n'),
+        'sep=;\nText;Date;Tags\nCafé opens at 9;14.03.2025;food,town\n"Two\nlines, €5";02.03.2025;',
+        'Note\tWhen\tTags\nCafé opens at 9\t3/14/25\t#food #town\n"Two\nlines, €5"\t3/2/25\t\n',
+    ],
+)
+def test_a_table_as_people_save_it_reads_like_a_clean_one(saved):
+    clean = read("clean.csv", CLEAN)
+    assert clean.texts == ["Café opens at 9", "Two\nlines, €5"]
+    assert (clean.items[0]["occurred_at"], clean.items[0]["tags"]) == (MARCH_14, ["food", "town"])
+    assert read("saved.csv", saved).items == clean.items
+
+
+def test_a_table_is_known_by_its_content():
+    assert read("download.txt", CLEAN).items == read("clean.csv", CLEAN).items
+
+
+def test_a_windows_byte_far_into_a_file_is_read():
+    text = "text\n" + "".join(f"Row number {n} of many\n" for n in range(4000)) + "Café"
+    assert read("a.csv", text.encode("cp1252")).texts[-1] == "Café"
+
+
+def test_an_ambiguous_date_order_is_named_with_its_flag():
+    table = "text,date\nA,03/04/2025\n"
+    message = refusal("a.csv", table)
+    assert all(part in message for part in ("03/04/2025", "line 2", "--date-order"))
+    assert read("a.csv", table, date_order="dmy").each("occurred_at") == [parse_time("2025-04-03")]
+    assert "--date-order" in refusal("a.csv", table + "B,13/04/2025\nC,04/13/2025\n")
+
+
+def test_an_ambiguous_column_is_named_with_its_flag():
+    table = "body,content,date,timestamp\nA,B,2025-03-14,2020-01-01\n"
+    assert "--text-column" in refusal("a.csv", table)
+    assert "--date-column" in refusal("a.csv", table, text_columns=("Body",))
+    found = read("a.csv", table, text_columns=("body", "content"), date_column="date")
+    assert (found.texts, found.each("occurred_at")) == (["body: A\ncontent: B"], [MARCH_14])
+    assert '"colour", "size"' in refusal("a.csv", "colour,size\nred,4\n")
+
+
+def test_a_bad_row_is_skipped_with_its_line_and_the_rest_are_kept():
+    found = read("a.csv", 'text,date\n"A\nB",\nC,someday\n,2025-03-14\nD,2025-03-14,stray\n')
+    assert found.texts == ["A\nB"]
+    assert list(found.skips) == ["a.csv, line 4", "a.csv, line 5", "a.csv, line 6"]
+    assert "someday" in found.skips["a.csv, line 4"]
+
+
+def test_a_table_that_ends_inside_a_quote_is_refused():
+    assert "cut off" in refusal("a.csv", 'text,date\nA,2025-03-14\n"B goes on')
+
+
+def test_one_column_needs_no_header_and_no_quotes():
+    assert read("a.csv", "Owns a kiln\nSells mugs\n").texts == ["Owns a kiln", "Sells mugs"]
+    assert read("a.csv", "text\nSells mugs, bowls\n").texts == ["Sells mugs, bowls"]
+
+
+def test_a_time_column_joins_the_date_and_unused_columns_are_named():
+    found = read("a.csv", "date,time,note,mood\n2025-03-14,2:30 PM,Fired,glad\n")
+    assert found.each("occurred_at") == [MARCH_14 + 14 * HOUR + 30 * MINUTE]
+    assert '"mood"' in found.report.notices[0]
+
+
+def test_rows_that_share_an_id_are_all_kept():
+    assert read("a.csv", "id,text\n1,A\n1,B\n").texts == ["A", "B"]
+
+
+def test_every_sheet_of_a_workbook_with_a_text_column_is_read():
+    from openpyxl import Workbook
+
+    book = Workbook()
+    book.active.append(["Budget", 2025])
+    sheet = book.create_sheet("Log")
+    for row in (["Studio log"], [], [None, "Date", "Note"], [None, date(2025, 3, 14), "Fired"]):
+        sheet.append(row)
+    book.save(data := io.BytesIO())
+    found = read("book.bin", data.getvalue())
+    assert (found.texts, found.each("occurred_at")) == (["Fired"], [MARCH_14])
+    assert list(found.skips) == ["book.bin, sheet Sheet"]
+
+
+ROW = {"Text": "Fired", "metadata": {"createdAt": MARCH_14, "tags": ["kiln"]}, "author": "Potter"}
+
+
+@pytest.mark.parametrize("content", [[ROW], ROW, {"log": [ROW]}, lines(ROW, ROW)])
+def test_json_rows_are_read_in_any_wrapping(content):
+    (item,) = read("rows", content).items
+    assert [item[name] for name in ("text", "occurred_at", "tags", "speaker")] == [
+        *("Fired", MARCH_14, ["kiln"], "Potter")
+    ]
