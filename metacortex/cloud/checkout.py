@@ -8,7 +8,7 @@ from pathlib import Path
 
 from metacortex.service.doctor_findings import Finding, failed, passed, warned
 
-_FILES_NAMED = 5
+_NAMED = 5
 
 
 def check_committed(root: Path) -> Finding:
@@ -19,20 +19,20 @@ def check_committed(root: Path) -> Finding:
     if status.returncode:
         return failed("changes", f"git could not list them: {status.stderr.strip()}", remedy)
     if files := [line[3:] for line in status.stdout.splitlines()]:
-        named = ", ".join(files[:_FILES_NAMED]) + (", ..." if files[_FILES_NAMED:] else "")
+        named = ", ".join(files[:_NAMED]) + (", ..." if files[_NAMED:] else "")
         return failed("changes", f"{len(files)} uncommitted: {named}", remedy)
     return passed("changes", "all are committed")
 
 
-def check_tests(root: Path) -> Finding:
+def check_tests(root: Path, *options: str) -> Finding:
     remedy = "Run scripts/test, or pass --skip-tests."
     if importlib.util.find_spec("pytest") is None:
         return failed("tests", "pytest is not installed", remedy)
-    tests = _run(root, sys.executable, "-m", "pytest", "--quiet", "--exitfirst", "-rfE")
+    tests = _run(root, sys.executable, "-m", "pytest", "--quiet", "-rfE", *options)
     lines = (tests.stdout.strip() or tests.stderr.strip()).splitlines()
     if tests.returncode:
         broken = [line for line in lines if line.startswith(("FAILED", "ERROR"))]
-        return failed("tests", "; ".join(broken or lines[-1:]), remedy)
+        return failed("tests", "; ".join([*broken[:_NAMED], *lines[-1:]]), remedy)
     return passed("tests", "".join(lines[-1:]))
 
 

@@ -11,7 +11,7 @@ from metacortex.service.doctor_findings import Finding, failed, passed, warned
 
 def inspect_project(target: Target, cleared: Cleared) -> Iterator[Finding]:
     project, configuration, declared = cleared.project, cleared.configuration, cleared.declared
-    deploy = f"Run `metacortex deploy --project {target.project} --service {target.service}`."
+    deploy = f"Run `metacortex deploy {target.options}`."
     if project.function is None or not project.function.ready:
         state = "its newest revision is not ready" if project.function else "it is not deployed"
         yield failed("function", state, deploy)

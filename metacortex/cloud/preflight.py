@@ -15,6 +15,7 @@ from metacortex.cloud.rest import GoogleApis, denies_all
 from metacortex.cloud.target import Target
 from metacortex.domain.errors import MetaCortexError, Misconfigured
 from metacortex.models.factory import make_embedder
+from metacortex.runtime import check_tool_names
 from metacortex.service.doctor_findings import Finding, failed, failures, passed, warned
 from metacortex.service.doctor_models import check_model_names
 from metacortex.settings import Settings
@@ -43,6 +44,7 @@ def preflight(
         findings += _check_project(target, seen)
     try:
         configuration = configure(target, project, variables)
+        check_tool_names(configuration.settings)
     except Misconfigured as error:
         remedy = "Change it in the environment or in `.env`."
         return [*findings, failed("settings", str(error), remedy)], None

@@ -64,6 +64,12 @@ class Target:
     def log_exclusion(self) -> str:
         return f"{self.service}-url-tokens"
 
+    @property
+    def options(self) -> str:
+        """What names this deployment in another command."""
+        service = "" if self.service == DEFAULT_SERVICE else f" --service {self.service}"
+        return f"--project {self.project}{service}"
+
     def secret(self, variable: str) -> str:
         return f"{self.service}-{variable.lower().replace('_', '-')}"
 

@@ -76,9 +76,9 @@ def _jobs(ctx: Context) -> Iterator[Finding]:
             "--project P` checks the scheduler.",
         )
     if jobs["dead"]:
-        first = jobs["failures"][0]
-        detail = f"{jobs['dead']} gave up, such as {first['kind']}: {first['error']}"
-        yield warned("jobs", detail, "Mend the cause, then retry them in the console.")
+        kinds = ", ".join(sorted({job["kind"] for job in jobs["failures"]}))
+        detail = f"{jobs['dead']} gave up ({kinds})"
+        yield warned("jobs", detail, "`metacortex jobs` says why; --retry runs them again.")
     if not is_late and not jobs["dead"]:
         yield passed("jobs", f"{jobs['due']} due, {jobs['scheduled']} scheduled, none failed")
 

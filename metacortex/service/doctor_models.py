@@ -59,7 +59,8 @@ def check_embedder(embedder: Embedder) -> Finding:
     if (widths := {len(vector) for vector in (query, alone, *batch)}) != {model.width}:
         detail = f"{model.name} gave widths {sorted(widths)} instead of {model.width}"
         return failed("embedder", detail, remedy)
-    if len(batch) != len(texts) or alone @ batch[1] < max(_SAME_TEXT_COSINE, alone @ batch[0]):
+    other, same = (float(alone @ vector) for vector in batch)
+    if same < max(_SAME_TEXT_COSINE, other):
         return failed("embedder", f"{model.name} embeds a text differently in a batch", remedy)
     detail = f"{model.name} answers singly and in a batch with {model.width} dimensions"
     return passed("embedder", f"{detail}; a query took {seconds * 1000:.0f} ms")

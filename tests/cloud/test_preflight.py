@@ -1,19 +1,24 @@
 import subprocess
 from datetime import date
+from types import SimpleNamespace
 
 import pytest
 
 from metacortex.cloud.checkout import check_committed, check_tests
+from metacortex.cloud.collection import check_collection
 from metacortex.cloud.gcloud import InstalledGcloud
 from metacortex.cloud.inspection import inspect_project
 from metacortex.cloud.preflight import preflight
-from metacortex.cloud.rest import denies_all
+from metacortex.cloud.rest import GoogleApis, denies_all
 from metacortex.cloud.target import Target
 from metacortex.domain.errors import InvalidInput, Unavailable
+from metacortex.models.factory import make_embedder
 from metacortex.service.doctor_findings import failures
 from metacortex.service.doctor_models import check_model_names
+from metacortex.service.identity import ModelBinding
 from metacortex.settings import FUNCTION_DEFAULTS, parse_settings
 from tests.support._google_project import ID
+from tests.support.firestore import earlier_document
 from tests.support.gcloud import deploy
 
 OPEN_RULES = "service cloud.firestore { match /{all=**} { allow read, write: if true; } }"
@@ -172,6 +177,7 @@ def test_a_laptops_settings_and_stray_keys_stay_on_the_laptop(google):
         ({"METACORTEX_EMBEDDER": "openai"}, {}, "METACORTEX_EMBEDDING_DIMENSIONS"),
         ({"METACORTEX_EMBEDDER": "openai", "METACORTEX_EMBEDDING_DIMENSIONS": "3072"}, {}, "2,048"),
         ({"MEMORY_COLLECTION": "memory_events"}, {}, "holds other records"),
+        ({"MCP_ALLOWED_TOOLS": "serch_context"}, {}, "no tool is called serch_context"),
         ({}, {"unset": ("MCP_ADMIN_TOKEN",)}, "needs MCP_ADMIN_TOKEN"),
         ({}, {"unset": ("GEMINI_KEY",)}, "names no setting"),
     ],
@@ -227,3 +233,21 @@ def test_an_inspection_finds_what_drifted_since_the_deployment(google):
     assert building.endswith("is still building")
     assert missing.endswith("missing")
     assert scheduler.endswith("failed with status 16")
+
+
+def test_what_a_real_store_recorded_is_read_back(
+    emulator, firestore_project, firestore_database, firestore_client, monkeypatch
+):
+    monkeypatch.setenv("CLOUDSDK_API_ENDPOINT_OVERRIDES_FIRESTORE", f"http://{emulator}/")
+    apis = GoogleApis(SimpleNamespace(run=lambda _: "owner"), Target(project=firestore_project))
+    default = parse_settings(FUNCTION_DEFAULTS)
+    named = parse_settings(FUNCTION_DEFAULTS | {"GEMINI_EMBEDDING_MODEL": "gemini-embedding-2"})
+    other = parse_settings(FUNCTION_DEFAULTS | {"GEMINI_EMBEDDING_MODEL": "gemini-embedding-001"})
+    assert check_collection(apis, default).detail == "memory_vectors is empty"
+
+    firestore_client.collection("memory_vectors").add(earlier_document("Oil the gate.", [1.0]))
+    assert check_collection(apis, default).status == "failed"
+
+    ModelBinding(named, firestore_database, make_embedder(named)).claim()
+    assert check_collection(apis, default).status == "ok"
+    assert check_collection(apis, other).status == "failed"

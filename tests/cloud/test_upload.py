@@ -14,7 +14,7 @@ from metacortex.cloud.gcloud import Command, InstalledGcloud
 from metacortex.domain.errors import Unavailable
 
 ROOT = Path(__file__).parents[2]
-LAPTOP_ONLY = {"huggingface-hub", "onnxruntime", "tokenizers", "waitress"}
+LAPTOP_ONLY = {"filelock", "huggingface-hub", "onnxruntime", "tokenizers", "waitress"}
 
 
 @pytest.fixture
