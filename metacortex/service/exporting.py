@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from metacortex.domain.documents import Document, from_document, to_document
+from metacortex.domain.memory import STATES
 from metacortex.service.context import Context
 from metacortex.service.importing.limits import PAGE_BYTES, PAGE_ROWS
 from metacortex.stores.base import Row
@@ -27,7 +28,15 @@ class Page:
     unsent: Sequence[str] = ()
 
 
+def has_whole_space(ctx: Context) -> bool:
+    """The rows beside the memories can hold the text of any state, and of earlier revisions."""
+    profile = ctx.caller.profile
+    return profile.allows("memory_history") and set(profile.states) == set(STATES)
+
+
 def page_of(ctx: Context, table: Table, cursor: str | None) -> Page:
+    if table is not MEMORIES and not has_whole_space(ctx):
+        return Page([])
     after = (None, cursor) if cursor else None
     rows = ctx.home.find(Query(table, after=after, limit=PAGE_ROWS))
     sent, rest = _fitting(_visible(ctx, table, rows))

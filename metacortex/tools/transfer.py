@@ -1,5 +1,219 @@
-"""Import and export, in batches."""
+"""Import and export, in batches. `metacortex.transfer` drives these, here or over HTTP."""
 
-from metacortex.tools.registry import Tool
+from dataclasses import asdict
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-TOOLS: tuple[Tool, ...] = ()
+from pydantic import Field
+
+from metacortex.domain.documents import Document
+from metacortex.domain.errors import InvalidInput
+from metacortex.domain.memory import DEFAULT_TOPIC, Kind, Severity, State, Status
+from metacortex.service.context import Context
+from metacortex.service.exporting import BACKED_UP, changed_since, has_whole_space, page_of
+from metacortex.service.importing.backup import Saved, restore_rows
+from metacortex.service.importing.groups import Membership, settle_groups
+from metacortex.service.importing.items import Arrival, import_items
+from metacortex.service.importing.limits import BATCH_ITEMS, CHECKED_IDS, GROUP_MEMBERS
+from metacortex.service.importing.links import restore_links
+from metacortex.service.records import draft
+from metacortex.settings import Settings
+from metacortex.stores.shapes import Table
+from metacortex.tools.arguments import (
+    Arguments,
+    Content,
+    Headline,
+    Id,
+    Many,
+    Name,
+    Reference,
+    Time,
+)
+from metacortex.tools.registry import Tool, tool
+
+_IMPORT: dict[str, Any] = {"on_mcp": False, "needs": ("remember_context",)}
+_EXPORT: dict[str, Any] = {"on_mcp": False, "needs": ("list_context", "fetch_context")}
+# A backup sets states, links and earlier revisions, which no one tool may do.
+_RESTORE = _IMPORT | {"needs": ("remember_context", "update_context", "deprecate_context")}
+_AS_THEY_ARE = (
+    *("state", "kind", "severity", "status", "headline", "speaker", "confidence", "position"),
+    *("tags", "entities", "occurred_at", "valid_from", "valid_until", "expires_at"),
+)
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+
+
+class DescribeImport(Arguments):
+    pass
+
+
+@tool(DescribeImport, "reads", name="describe_import", **_IMPORT)
+def describe(ctx: Context, arguments: DescribeImport) -> Document:
+    """Say how long a document may be here, and which model may charge for embedding it."""
+    words = ctx.settings.metacortex_document_words
+    return {"document_words": words, "paid_model": _paid_model(ctx.settings)}
+
+
+def _paid_model(settings: Settings) -> str | None:
+    """Even a model on this machine's port may be a proxy, so only Ollama's own is taken as free."""
+    if settings.metacortex_embedder == "gemini":
+        return settings.gemini_embedding_model
+    address = urlsplit(settings.openai_base_url or "https://api.openai.com")
+    is_ollama = address.hostname in _THIS_MACHINE and address.netloc.endswith(":11434")
+    if settings.metacortex_embedder == "local" or is_ollama:
+        return None
+    return f"{settings.metacortex_embedding_model or 'the embedding model'} at {address.hostname}"
+
+
+class _Writing(Arguments):
+    dry_run: bool = Field(False, description="Only say what would happen.")
+    bring_back: bool = Field(False, description="Also store what was forgotten since last time.")
+
+
+class Item(Arguments):
+    key: Name = Field(description="Names it in its source. Only a hash of it is kept.")
+    text: Content
+    located: bool = Field(False, description="The key changes when its file is moved.")
+    as_of: Time | None = Field(None, description="When its source last changed.")
+    topic: Name = DEFAULT_TOPIC
+    state: State = "active"
+    kind: Kind | None = None
+    severity: Severity | None = None
+    status: Status | None = None
+    headline: Headline | None = None
+    speaker: Name | None = None
+    session: Name | None = None
+    role: Name | None = Field(None, description="Makes it a turn of a conversation.")
+    position: int | None = Field(None, ge=0, lt=2**31)
+    confidence: float | None = Field(None, ge=0, le=1)
+    tags: Many[Name] = Field([])
+    entities: Many[Name] = Field([])
+    refs: Many[Reference] = Field([])
+    occurred_at: Time | None = None
+    created_at: Time | None = None
+    updated_at: Time | None = None
+    valid_from: Time | None = None
+    valid_until: Time | None = None
+    expires_at: Time | None = None
+
+    def arrival(self, ctx: Context) -> Arrival:
+        now = ctx.now()
+        created_at = min(
+            now, next(t for t in (self.created_at, self.occurred_at, now) if t is not None)
+        )
+        memory = draft(
+            ctx,
+            self.text,
+            topic=self.topic,
+            origin="legacy_import",
+            created_at=created_at,
+            updated_at=min(now, max(created_at, self.updated_at or created_at)),
+            source_session=self.session,
+            artifact_refs=tuple(self.refs),
+            is_turn=self.role is not None,
+            extra={"role": self.role} if self.role else {},
+            **self.given(*_AS_THEY_ARE),
+        )
+        return Arrival(self.key, memory, self.as_of, self.located)
+
+
+class Group(Arguments):
+    key: Name
+    members: list[Name] = Field(max_length=GROUP_MEMBERS, description="Keys of all that it holds.")
+    as_of: Time | None = None
+
+
+class ImportItems(_Writing):
+    items: list[Item] = Field([], max_length=BATCH_ITEMS)
+    groups: list[Group] = Field([], max_length=BATCH_ITEMS)
+
+
+@tool(ImportItems, "changes", name="import_items", **_IMPORT)
+def take_items(ctx: Context, arguments: ImportItems) -> Document:
+    """Store items from another source. A known key with new text supersedes the earlier memory,
+    and what a group no longer holds is deprecated."""
+    _require_distinct([item.key for item in arguments.items])
+    _require_distinct([group.key for group in arguments.groups])
+    arrivals = [item.arrival(ctx) for item in arguments.items]
+    dry_run = arguments.dry_run
+    outcomes = import_items(ctx, arrivals, dry_run=dry_run, bring_back=arguments.bring_back)
+    groups = [Membership(group.key, group.members, group.as_of) for group in arguments.groups]
+    retired = settle_groups(ctx, groups, dry_run=dry_run)
+    return {"outcomes": [asdict(outcome) for outcome in outcomes], "retired": retired}
+
+
+class BackupRow(Arguments):
+    id: Id
+    data: dict[str, Any]
+    history: dict[Annotated[str, Field(pattern=r"^[0-9]{1,15}$")], int] = Field(
+        {}, description="Of a memory: when each of its revisions gave way to the next."
+    )
+    outside: list[str] = Field([], description="Of its `derived_from`, what the backup lacks.")
+
+
+class RestoreRows(_Writing):
+    table: Name
+    rows: list[BackupRow] = Field(max_length=BATCH_ITEMS)
+
+
+@tool(RestoreRows, "changes", name="restore_rows", **_RESTORE)
+def take_rows(ctx: Context, arguments: RestoreRows) -> Document:
+    """Put back rows of a backup. Memories get their links from restore_links."""
+    _require_distinct([row.id for row in arguments.rows])
+    rows = [
+        Saved(row.id, row.data, {int(n): at for n, at in row.history.items()}, row.outside)
+        for row in arguments.rows
+    ]
+    table = _table(arguments.table)
+    outcomes = restore_rows(
+        ctx, table, rows, dry_run=arguments.dry_run, bring_back=arguments.bring_back
+    )
+    return {"outcomes": [asdict(outcome) for outcome in outcomes]}
+
+
+class RestoreLinks(Arguments):
+    ids: list[Id] = Field(max_length=BATCH_ITEMS)
+
+
+@tool(RestoreLinks, "changes", name="restore_links", **_RESTORE)
+def link(ctx: Context, arguments: RestoreLinks) -> Document:
+    """Give restored memories their links, once all of the backup's memories are in."""
+    return {"outcomes": [], "unlinked": restore_links(ctx, list(dict.fromkeys(arguments.ids)))}
+
+
+class ExportRows(Arguments):
+    table: Name = "memories"
+    cursor: Id | None = None
+    known: dict[Id, str] | None = Field(
+        None, max_length=CHECKED_IDS, description="Versions by id: send only memories that differ."
+    )
+
+
+@tool(ExportRows, "reads", **_EXPORT)
+def export_rows(ctx: Context, arguments: ExportRows) -> Document:
+    """Read one page of a table of the caller's own space, for a backup."""
+    if arguments.known is None:
+        page = page_of(ctx, _table(arguments.table), arguments.cursor)
+    else:
+        page = changed_since(ctx, arguments.known)
+    return {
+        "rows": [{"id": row.id, "data": row.data, "version": row.version} for row in page.rows],
+        "next_cursor": page.next_cursor,
+        "gone": list(page.gone),
+        "unsent": list(page.unsent),
+        "tables": list(BACKED_UP),
+        "is_whole": has_whole_space(ctx),
+    }
+
+
+def _table(name: str) -> Table:
+    if name not in BACKED_UP:
+        raise InvalidInput(f"A backup holds only these tables: {', '.join(BACKED_UP)}.")
+    return BACKED_UP[name]
+
+
+def _require_distinct(keys: list[str]) -> None:
+    if len(set(keys)) < len(keys):
+        raise InvalidInput("One batch names the same key or id twice. Send each once.")
+
+
+TOOLS: tuple[Tool, ...] = (describe, take_items, take_rows, link, export_rows)

@@ -4,7 +4,8 @@ import os
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -20,8 +21,18 @@ from metacortex.transfer.vault import vault_pieces
 Format = Literal["jsonl", "csv", "markdown"]
 
 
+@dataclass(frozen=True, slots=True)
+class Exported:
+    memories: int
+    # False if the caller's profile hides some states, or the history.
+    is_whole: bool
+
+
 def export_chunks(call: Call, format: Format, progress: OnProgress = quietly) -> Iterator[bytes]:
-    """The bytes of a download. A vault comes as a ZIP. Every call is made before the first chunk."""
+    """The bytes of a download. A vault comes as a ZIP.
+
+    Every call is made before the first chunk, so a refusal comes before any byte is sent.
+    """
     with closing(Snapshot(call, progress)) as snapshot:
         snapshot.take(whole=format == "jsonl")
         yield from _chunks(snapshot, format)
@@ -29,8 +40,8 @@ def export_chunks(call: Call, format: Format, progress: OnProgress = quietly) ->
 
 def export_to(
     path: Path, call: Call, format: Format, progress: OnProgress = quietly, *, replace: bool = False
-) -> int:
-    """Returns how many memories it wrote. The name appears only once all is on the disk."""
+) -> Exported:
+    """The name appears only once all is on the disk."""
     path = path.resolve()
     as_folder = format == "markdown" and path.suffix.lower() != ".zip"
     try:
@@ -49,7 +60,8 @@ def export_to(
                 else:
                     _write_file(_chunks(snapshot, format), draft)
                 draft.replace(path)
-            return snapshot.count_memories()
+                _sync_folder(path.parent)
+            return Exported(snapshot.count_memories(), snapshot.is_whole)
     except OSError as error:
         raise InvalidInput(f"Cannot write {path}: {error.strerror}.") from None
 
@@ -91,6 +103,16 @@ def _write_file(chunks: Iterator[bytes], path: Path) -> None:
         file.writelines(chunks)
         file.flush()
         os.fsync(file.fileno())
+
+
+def _sync_folder(folder: Path) -> None:
+    # Windows and some network disks cannot.
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def _write_vault(snapshot: Snapshot, root: Path) -> None:

@@ -1,6 +1,5 @@
 """Importing a path through tool calls, wherever they lead."""
 
-import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -11,15 +10,13 @@ from typing import Any
 from metacortex.domain.errors import InvalidInput, RateLimited, Unavailable
 from metacortex.domain.words import shorten
 from metacortex.transfer.backup import is_backup
-from metacortex.transfer.batch import Batch, Batches
+from metacortex.transfer.batch import Batch, Batches, call_patiently
 from metacortex.transfer.files import File, files_under
 from metacortex.transfer.items import Options, Skip
 from metacortex.transfer.report import SAMPLES, Bill, Call, OnProgress, Progress, Report, quietly
 from metacortex.transfer.restorer import Backup
 from metacortex.transfer.staging import Staging
 
-_RATE_LIMIT_WAITS = 10
-_LONGEST_WAIT_SECONDS = 60
 _SAMPLE_CHARS = 200
 
 
@@ -32,10 +29,11 @@ def run_import(
 ) -> Report:
     """Running it again after any interruption carries on where it stopped.
 
+    For an upload, `call` is `partial(runtime.call, caller)` and `options.name` the file's own name.
     `before_paying` is told what a paid model is about to get, and may raise to stop that.
     """
     options = options or Options()
-    target = call("describe_import", {})
+    target = call_patiently(call, "describe_import", {})
     with closing(files_under(path, options.name)) as files:
         first = next(files, None)
         if isinstance(first, File) and first.alone and is_backup(first):
@@ -80,23 +78,23 @@ class _Run:
     def _send_all(self, report: Report, *, dry_run: bool) -> Report:
         state = Progress("checking" if dry_run else "importing", 0, self._source.size())
         self._progress(state)
+        flags = {"dry_run": dry_run, "bring_back": self._options.bring_back}
         for batch in self._source.batches():
-            flags = {"dry_run": dry_run, "bring_back": self._options.bring_back}
-            _count(report, batch, self._send(batch.tool, batch.arguments | flags))
+            if batch.has_dry_run or not dry_run:
+                arguments = batch.arguments | (flags if batch.has_dry_run else {})
+                _count(report, batch, call_patiently(self._call, batch.tool, arguments))
             self._progress(state := replace(state, done=state.done + batch.size))
         return report
-
-    def _send(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        for _ in range(_RATE_LIMIT_WAITS):
-            try:
-                return self._call(tool, arguments)
-            except RateLimited as error:
-                time.sleep(min(error.retry_after, _LONGEST_WAIT_SECONDS))
-        return self._call(tool, arguments)
 
 
 def _count(report: Report, batch: Batch, reply: dict[str, Any]) -> None:
     report.retired += reply.get("retired", 0)
+    report.unlinked += reply.get("unlinked", 0)
+    for outcome in reply["outcomes"]:
+        # What is not a skipped memory has no place to name, and is said once.
+        if outcome["reason"] and not (batch.sent and outcome["status"] == "skipped"):
+            notice = f"{outcome['reason'][0].upper()}{outcome['reason'][1:].rstrip('.')}."
+            report.notices += [notice] * (notice not in report.notices)
     for sent, outcome in zip(batch.sent, reply["outcomes"], strict=False):
         if outcome["status"] == "skipped":
             report.skip(Skip(sent.place, outcome["reason"].rstrip(".")))

@@ -10,7 +10,9 @@ from metacortex.transfer.records import fields_of, text_of
 
 _STATES: dict[str, State] = {
     **{state: state for state in STATES},
-    "draft": "wip", "paused": "wip", "archived": "deprecated",
+    "draft": "wip",
+    "paused": "wip",
+    "archived": "deprecated",
 }
 
 

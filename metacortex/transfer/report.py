@@ -55,6 +55,8 @@ class Report:
     masked: int = 0
     # Gone from their conversation, note or entity, and so deprecated here.
     retired: int = 0
+    # Links of a backup that were left out, since they would dangle or close a loop.
+    unlinked: int = 0
     unchanged: int = 0
     skipped: int = 0
     skips: list[Skip] = field(default_factory=list)

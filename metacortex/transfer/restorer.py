@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
+from metacortex.domain.documents import from_document
 from metacortex.domain.errors import InvalidInput
 from metacortex.service.importing.checks import check_row
 from metacortex.service.importing.limits import BATCH_CHARS, BATCH_ITEMS
@@ -19,7 +20,9 @@ class Backup:
         self._file = file
         self._history: dict[str, dict[str, int]] = defaultdict(dict)
         self._size = 0
-        seen: set[tuple[str, str]] = set()
+        self._seen: set[tuple[str, str]] = set()
+        self._linked: list[str] = []
+        seen = self._seen
         for line in read_backup(file):
             try:
                 check_row(line.table, line.id, line.data)
@@ -28,6 +31,9 @@ class Backup:
             except InvalidInput as error:
                 raise InvalidInput(f"Cannot restore {line.place}: {error}.") from None
             seen.add((line.table, line.id))
+            if line.table == "memories":
+                memory = from_document(line.id, line.data)
+                self._linked += [line.id] * bool(memory.superseded_by or memory.derived_from)
             if line.table == "revisions":
                 change = line.data
                 self._history[change["memory_id"]][str(change["revision"])] = change["timestamp"]
@@ -50,6 +56,9 @@ class Backup:
             size += more
         if lines:
             yield self._batch(lines, size)
+        for start in range(0, len(self._linked), BATCH_ITEMS):
+            ids = self._linked[start : start + BATCH_ITEMS]
+            yield Batch("restore_links", {"ids": ids}, [], 0, has_dry_run=False)
 
     def _batch(self, lines: list[Line], size: int) -> Batch:
         table = lines[0].table
@@ -59,9 +68,9 @@ class Backup:
         sent = []
         for line, row in zip(lines, rows, strict=True):
             row["history"] = self._history.get(line.id, {})
-            metadata = line.data.get("metadata") or {}
-            topic, state = metadata.get("module_name", ""), metadata.get("branch_state", "")
-            sent.append(Sent(line.place, line.data.get("content", ""), topic, state))
+            memory = from_document(line.id, line.data)
+            row["outside"] = [id for id in memory.derived_from if (table, id) not in self._seen]
+            sent.append(Sent(line.place, memory.content, memory.topic, memory.state))
         return Batch("restore_rows", {"table": table, "rows": rows}, sent, size)
 
 

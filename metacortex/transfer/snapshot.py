@@ -8,11 +8,13 @@ all: either it came before the check, or the memories that it made are left out.
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from metacortex.domain.documents import from_document
 from metacortex.domain.memory import Memory
 from metacortex.service.importing.limits import CHECKED_IDS
+from metacortex.transfer.batch import call_patiently
 from metacortex.transfer.report import Call, OnProgress, Progress
 
 Row = dict[str, Any]
@@ -25,7 +27,9 @@ _SCHEMA = """
 
 class Snapshot:
     def __init__(self, call: Call, progress: OnProgress) -> None:
-        self._call = call
+        self._call = partial(call_patiently, call)
+        # Whether the caller's profile sees every state, and the history.
+        self.is_whole = True
         self._progress = progress
         # A web server may ask for the next chunk of a download on another thread.
         self._database = sqlite3.connect("", check_same_thread=False)
@@ -76,6 +80,7 @@ class Snapshot:
         while True:
             page = self._call("export_rows", arguments)
             self._keep(name, page["rows"])
+            self.is_whole = page["is_whole"]
             if not page["next_cursor"]:
                 return list(page["tables"])
             arguments = {"table": name, "cursor": page["next_cursor"]}

@@ -1,15 +1,16 @@
 """Putting a backup's rows back as they were. Only the passages are made anew."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from metacortex.domain.documents import Document, from_document, to_document
+from metacortex.domain.documents import Document, from_document
 from metacortex.domain.errors import InvalidInput
 from metacortex.domain.ids import key_id
 from metacortex.domain.memory import Memory
 from metacortex.service.context import Context, Held
+from metacortex.service.exporting import has_whole_space
 from metacortex.service.gate import mask
 from metacortex.service.importing.batch import (
     FORGOTTEN,
@@ -21,12 +22,15 @@ from metacortex.service.importing.batch import (
     lacks,
 )
 from metacortex.service.importing.checks import check_row
+from metacortex.service.importing.fitting import MADE_PLAIN, Shelves, check_sizes, fitted
+from metacortex.service.importing.links import links_to_come, without_links
 from metacortex.service.records import changed_fields
-from metacortex.stores.base import Change, Expect, Put, Row, get_one, version_of
+from metacortex.stores.base import Expect, Put, Row, get_one, version_of
 from metacortex.stores.shapes import Table
 from metacortex.stores.tables.memories import MEMORIES, REVISIONS
 from metacortex.stores.tables.transfer import RESTORED, SOURCES
 
+_MEMORIES_ONLY = Outcome("skipped", "this client may restore memories, but not their history")
 _DIVERGED = Outcome("skipped", "it was changed both here and in the backup; this store's stays")
 
 
@@ -36,6 +40,8 @@ class Saved:
     data: Document
     # Of a memory: when each of its revisions gave way to the next, by number.
     history: Mapping[int, int]
+    # Those of its sources that the backup does not hold.
+    outside: Sequence[str] = ()
     is_masked: bool = False
 
 
@@ -48,15 +54,17 @@ def restore_rows(
         except InvalidInput as error:
             raise InvalidInput(f"A row of {table.name} is not valid: {error}.") from None
     masked = [(row, _masked(ctx, row.data)) for row in rows]
-    clean = [Saved(row.id, data, row.history, data != row.data) for row, data in masked]
+    clean = [replace(row, data=data, is_masked=data != row.data) for row, data in masked]
     if table is MEMORIES:
         return in_commits(clean, partial(_memories, Embeddings(ctx), dry_run, bring_back))
+    if not has_whole_space(ctx):
+        return [_MEMORIES_ONLY] * len(rows)
     return in_commits(clean, partial(_others, ctx, table, dry_run))
 
 
 def _masked(ctx: Context, value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _masked(ctx, each) for name, each in value.items()}
+        return {_masked(ctx, name): _masked(ctx, each) for name, each in value.items()}
     if isinstance(value, list):
         return [_masked(ctx, each) for each in value]
     return mask(ctx, value)[0] if isinstance(value, str) else value
@@ -67,36 +75,51 @@ def _memories(
 ) -> list[Outcome]:
     ctx, ids = embeddings.ctx, [row.id for row in rows]
     present, restored = ctx.home.get(MEMORIES, ids), ctx.home.get(RESTORED, ids)
-    outcomes, wanted = [], []
+    shelves = Shelves(ctx)
+    outcomes: list[Outcome] = []
+    wanted: list[tuple[Memory, Held | None, Document]] = []
     for row in rows:
-        memory = from_document(row.id, row.data)
+        saved = from_document(row.id, row.data)
         held = Held.of(ctx.home, present[row.id]) if row.id in present else None
-        if memory.state not in ctx.caller.profile.states:
-            outcome: Outcome | None = hidden(memory)
-        elif memory.has_expired(ctx.now()):
-            outcome = Outcome("skipped", "it has expired")
-        elif held:
-            outcome = _why_keep(ctx, held, memory, row.history)
+        memory = _admitted(ctx, saved)
+        if isinstance(memory, Outcome):
+            outcomes.append(memory)
+        elif held and (reason := _why_keep(ctx, held, memory, row.history)):
+            outcomes.append(reason)
+        elif not held and row.id in restored and not bring_back:
+            outcomes.append(FORGOTTEN)
         else:
-            outcome = FORGOTTEN if row.id in restored and not bring_back else None
-        if outcome is None:
-            outcome = Outcome(
-                "changed" if held else "created", None, len(memory.text), row.is_masked
-            )
-            wanted.append((memory, held))
-        outcomes.append(outcome)
+            memory = shelves.place(memory, held.memory if held else None)
+            wanted.append((without_links(memory), held, links_to_come(memory, row.outside)))
+            note = None if memory.kind == saved.kind else MADE_PLAIN
+            size = len(memory.text)
+            outcomes.append(Outcome("changed" if held else "created", note, size, row.is_masked))
     if wanted and not dry_run:
-        embeddings.prepare([memory for memory, _ in wanted])
-        changes: list[Change] = []
-        for memory, held in wanted:
+        embeddings.prepare([memory for memory, _, _ in wanted])
+        changes = shelves.changes()
+        for memory, held, links in wanted:
             put, *rest = embeddings.creation(memory)
-            if held:
-                put = Put(
-                    MEMORIES, memory.id, to_document(memory), held.version, embeddings.of(memory)
-                )
-            changes += [put, *rest, Put(RESTORED, memory.id, {}, Expect.ANYTHING)]
+            put = replace(put, expect=held.version) if held else put
+            changes += [put, *rest, Put(RESTORED, memory.id, links, Expect.ANYTHING)]
         ctx.commit(ctx.home, changes)
     return outcomes
+
+
+def _admitted(ctx: Context, memory: Memory) -> Memory | Outcome:
+    """The operator's backup may date from other limits, or from the earlier MetaCortex."""
+    if memory.state not in ctx.caller.profile.states:
+        return hidden(memory)
+    if memory.has_expired(ctx.now()):
+        return Outcome("skipped", "it has expired")
+    if memory.is_turn and not ctx.caller.profile.allows("record_turn"):
+        return lacks("record_turn")
+    if ctx.caller.is_admin:
+        return memory
+    try:
+        check_sizes(memory)
+        return fitted(ctx, memory)[0]
+    except InvalidInput as error:
+        return Outcome("skipped", str(error))
 
 
 def _why_keep(
@@ -107,11 +130,10 @@ def _why_keep(
     if not ctx.sees(ours):
         return Outcome("skipped", "its id is not free")
     if saved.revision > ours.revision:
-        if ours.revision > 1 and history.get(ours.revision - 1) != ours.updated_at:
-            return _DIVERGED
-        tool = "deprecate_context" if saved.is_retired != ours.is_retired else "update_context"
-        return None if ctx.caller.profile.allows(tool) else lacks(tool)
-    if saved.revision == 1 or not changed_fields(saved, ours):
+        grew_out = ours.revision == 1 or history.get(ours.revision - 1) == ours.updated_at
+        rewords_rule = ours.kind == "rule" and ours.state != "wip" and saved.text != ours.text
+        return None if grew_out and not rewords_rule else _DIVERGED
+    if saved.revision == 1 or not changed_fields(without_links(saved), without_links(ours)):
         return UNCHANGED
     change = get_one(held.store, REVISIONS, key_id(ours.id, saved.revision - 1))
     is_ancestor = change and change.data["timestamp"] == saved.updated_at

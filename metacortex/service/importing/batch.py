@@ -20,7 +20,7 @@ T = TypeVar("T")
 @dataclass(frozen=True, slots=True)
 class Outcome:
     status: Literal["created", "changed", "unchanged", "skipped"]
-    reason: str | None = None
+    reason: str | None = None  # why it was skipped, or how what was stored differs
     characters: int = 0  # that go to the embedding model
     is_masked: bool = False
 
@@ -30,7 +30,7 @@ FORGOTTEN = Outcome("skipped", "it was imported before and forgotten since; see 
 
 
 def lacks(tool: str) -> Outcome:
-    return Outcome("skipped", f"it has changed, and this client may not use {tool}")
+    return Outcome("skipped", f"storing it takes {tool}, which this client may not use")
 
 
 def hidden(memory: Memory) -> Outcome:

@@ -8,9 +8,7 @@ from metacortex.domain.errors import InvalidInput
 from metacortex.domain.ids import key_id
 from metacortex.domain.lifecycle import retired, succeeding
 from metacortex.domain.memory import Memory
-from metacortex.domain.words import derive_headline
 from metacortex.service.context import Context, Held
-from metacortex.service.gate import screen
 from metacortex.service.importing.batch import (
     FORGOTTEN,
     UNCHANGED,
@@ -20,7 +18,8 @@ from metacortex.service.importing.batch import (
     in_commits,
     lacks,
 )
-from metacortex.service.records import alteration, next_position
+from metacortex.service.importing.fitting import MADE_PLAIN, Shelves, fitted
+from metacortex.service.records import alteration, next_position, touch
 from metacortex.stores.base import Change, Expect, Put, Row, Version, version_of
 from metacortex.stores.tables.memories import FINGERPRINTS, MEMORIES
 from metacortex.stores.tables.transfer import SOURCES
@@ -40,6 +39,7 @@ class Arrival:
     as_of: int | None = None
     located: bool = False
     is_masked: bool = False
+    note: str | None = None
 
     @cached_property
     def id(self) -> str:
@@ -83,23 +83,14 @@ def _screened(ctx: Context, arrival: Arrival) -> Arrival | Outcome:
         return hidden(memory)
     if memory.has_expired(ctx.now()):
         return Outcome("skipped", "it has expired")
-    forms = [memory]
-    if memory.kind:
-        # The source never knew the write gate, so a long title or body must not lose the text.
-        words = ctx.settings.metacortex_headline_words
-        forms.append(
-            replace(memory, headline=derive_headline(memory.headline or "", words) or None)
-        )
-        tags = (*memory.tags, memory.kind)
-        forms.append(replace(memory, kind=None, severity=None, status=None, tags=tags))
-    for form in forms:
-        try:
-            memory, masked = screen(ctx, form)
-        except InvalidInput as error:
-            reason = str(error)
-        else:
-            return replace(arrival, memory=memory, is_masked=bool(masked))
-    return Outcome("skipped", reason)
+    if memory.is_turn and not ctx.caller.profile.allows("record_turn"):
+        return lacks("record_turn")
+    try:
+        fit, masked = fitted(ctx, memory)
+    except InvalidInput as error:
+        return Outcome("skipped", str(error))
+    note = None if fit.kind == memory.kind else MADE_PLAIN
+    return replace(arrival, memory=fit, is_masked=bool(masked), note=note)
 
 
 def _attempt(
@@ -127,6 +118,8 @@ class _Plan:
         self._puts: dict[str, Put] = {}
         self._new: dict[str, tuple[Memory, Version | Expect]] = {}
         self._altered: dict[str, tuple[Held, Memory, str]] = {}
+        self._successors: dict[str, Held] = {}
+        self._shelves = Shelves(ctx)
         self._positions: dict[str | None, int] = {}
 
     def take(self, arrival: Arrival) -> Outcome:
@@ -149,7 +142,8 @@ class _Plan:
 
     def changes(self, embeddings: Embeddings) -> list[Change]:
         embeddings.prepare([memory for memory, _ in self._new.values()])
-        changes: list[Change] = list(self._puts.values())
+        changes: list[Change] = [*self._puts.values(), *self._shelves.changes()]
+        changes += (touch(held) for id, held in self._successors.items() if id not in self._altered)
         for memory, guard in self._new.values():
             changes += embeddings.creation(memory, guard)
         for held, after, action in self._altered.values():
@@ -164,19 +158,23 @@ class _Plan:
         if before.is_retired or before.has_expired(self._ctx.now()):
             # Somebody retired it here, and a new tag in the source is no reason to undo that.
             return UNCHANGED if is_same_text else self._add(arrival, None)
-        tool = "update_context" if is_same_text else "deprecate_context"
+        tool = "update_context" if is_same_text and not new.is_retired else "deprecate_context"
         if not (self._ctx.caller.profile.allows(tool) and self._ctx.sees(before)):
             return lacks(tool)
         if not is_same_text:
             return self._add(arrival, old)
         after = replace(before, **{name: getattr(new, name) for name in _TRACKED})
-        self._altered[before.id] = (old, after, "import")
+        self._altered[before.id] = (old, self._shelves.place(after, before), "import")
         self._record(arrival, before.id)
         return Outcome("changed", characters=len(new.text), is_masked=arrival.is_masked)
 
     def _add(self, arrival: Arrival, old: Held | None) -> Outcome:
         memory, now = arrival.memory, self._ctx.now()
         twin = self._twin(arrival)
+        if old and twin and (twin.superseded_by or twin.id == old.memory.id):
+            twin = None  # Linking to it could close a loop.
+        if old and twin and twin.id in self._held:
+            self._successors[twin.id] = self._held[twin.id]
         if old and not twin:
             # The text changed when the source says, not when its subject happened.
             starts = memory.valid_from is not None
@@ -189,8 +187,14 @@ class _Plan:
         if memory.position is None:
             memory = replace(memory, position=self._next_position(memory.source_session))
         guard = version_of(self._guards.get(arrival.fingerprint or ""))
-        self._new[arrival.fingerprint or memory.id] = (memory, guard)
-        return Outcome("changed" if old else "created", None, len(memory.text), arrival.is_masked)
+        placed, note = self._shelves.place(memory, old.memory if old else None), arrival.note
+        if placed.kind != memory.kind:
+            note = MADE_PLAIN
+        if arrival.fingerprint and placed.fingerprint == arrival.fingerprint:
+            self._new[arrival.fingerprint] = (placed, guard)
+        else:
+            self._new[placed.id] = (placed, Expect.ANYTHING)
+        return Outcome("changed" if old else "created", note, len(memory.text), arrival.is_masked)
 
     def _supersede(self, old: Held, new: Memory) -> Memory:
         now = self._ctx.now()

@@ -21,7 +21,11 @@ _BREAKS = {
     **dict.fromkeys(["p", "div", "section", "article", "blockquote", "pre", "table"], "\n\n"),
     **dict.fromkeys(["br", "tr", "dt", "dd", "hr", "header", "footer", "figcaption"], "\n"),
     **{f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)},
-    "li": "\n- ", "td": " ", "th": " ", "ul": "\n", "ol": "\n",
+    "li": "\n- ",
+    "td": " ",
+    "th": " ",
+    "ul": "\n",
+    "ol": "\n",
 }
 
 

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 from typing import Any
 
 from metacortex.transfer.files import File
@@ -32,7 +32,7 @@ def looks_like_table(head: str) -> bool:
     top = [cells for cells in _top(head, separator) if _filled(cells)]
     return any(
         known_names(cells, Options()) > 1 and names_text(cells) and len(below) == len(cells)
-        for cells, below in zip(top[:4], top[1:], strict=False)
+        for cells, below in pairwise(top[:5])
     )
 
 

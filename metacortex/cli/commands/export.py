@@ -1,0 +1,49 @@
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from metacortex.cli.connection import open_tools
+from metacortex.cli.options import choice
+from metacortex.cli.output import json_option, print_json, say
+from metacortex.cli.progress import ProgressLine
+
+if TYPE_CHECKING:
+    from metacortex.transfer.exporter import Format
+
+_BY_SUFFIX: "dict[str, Format]" = {".csv": "csv", ".zip": "markdown"}
+
+
+@click.command()
+@click.argument("path")
+@click.option(
+    "--format",
+    type=choice("jsonl", "csv", "markdown"),
+    help="Default: csv for .csv, a Markdown vault for .zip or a folder, otherwise a jsonl backup.",
+)
+@click.option("--force", is_flag=True, help="Replace a file that is not an earlier export.")
+@json_option
+def command(path: str, format: "Format | None", force: bool, as_json: bool) -> None:
+    """Write a backup that restores everything, or CSV, or a Markdown vault.
+
+    PATH may be - for standard output. It is safe while a server runs.
+    """
+    from metacortex.transfer.exporter import export_chunks, export_to
+
+    target = Path(path).expanduser()
+    is_folder = path.endswith(("/", "\\")) or target.is_dir()
+    format = format or ("markdown" if is_folder else _BY_SUFFIX.get(target.suffix.lower(), "jsonl"))
+    with open_tools() as call, closing(ProgressLine()) as progress:
+        if path == "-":
+            click.get_binary_stream("stdout").writelines(export_chunks(call, format, progress))
+            return
+        exported = export_to(target, call, format, progress, replace=force)
+    if not exported.is_whole:
+        say("This token's profile hides some states or the history; those are left out.", err=True)
+    if as_json:
+        print_json({"path": str(target), "format": format, **asdict(exported)})
+    else:
+        what = {"jsonl": "a backup", "csv": "CSV", "markdown": "a Markdown vault"}[format]
+        say(f"Exported {exported.memories} memories to {target}, as {what}.")

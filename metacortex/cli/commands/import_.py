@@ -1,0 +1,93 @@
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from metacortex.cli.connection import open_tools
+from metacortex.cli.options import choice
+from metacortex.cli.output import json_option, print_json, say
+from metacortex.cli.progress import ProgressLine
+from metacortex.domain.limits import NAME_CHARS
+
+if TYPE_CHECKING:
+    from metacortex.transfer.report import Bill, Report
+
+
+def _topic(ctx: click.Context, option: click.Parameter, topic: str | None) -> str | None:
+    if topic is not None and not 0 < len(topic.strip()) <= NAME_CHARS:
+        raise click.BadParameter(f"Give 1 to {NAME_CHARS} characters.")
+    return topic
+
+
+@click.command("import")
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and store nothing.")
+@click.option("--topic", callback=_topic, help="Put everything in this topic.")
+@click.option("--date-order", type=choice("dmy", "mdy"), help="For dates such as 03/04/2025.")
+@click.option(
+    "--text-column",
+    "text_columns",
+    multiple=True,
+    metavar="NAME",
+    help="The column that holds the text. Repeat it to join several.",
+)
+@click.option("--date-column", metavar="NAME", help="The column that says when it happened.")
+@click.option(
+    "--as",
+    "layout",
+    type=choice("document", "list", "rows"),
+    help="Read a text file whole, a memory a line, or as a table.",
+)
+@click.option("--bring-back", is_flag=True, help="Also store what was forgotten since last time.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before using a paid model.")
+@json_option
+def command(path: Path, yes: bool, as_json: bool, **options: Any) -> None:
+    """Bring in a file, a ZIP or a folder, or restore a backup.
+
+    It reads exports of ChatGPT, Claude, Claude Code and other memory tools, lists of memories,
+    Markdown, text, HTML, PDF, Word, CSV, Excel and JSON. Running it again adds only what is new,
+    so it also carries on after an interruption.
+    """
+    from metacortex.transfer.importer import run_import
+    from metacortex.transfer.items import Options
+
+    def before_paying(bill: "Bill") -> None:
+        progress.close()
+        say(str(bill), err=True)
+        if not yes and sys.stdin.isatty():
+            click.confirm("Go ahead?", default=True, abort=True, err=True)
+
+    with open_tools() as call, closing(ProgressLine()) as progress:
+        report = run_import(path.expanduser(), call, Options(**options), progress, before_paying)
+    print_json(report.to_json()) if as_json else _print_report(report)
+
+
+def _print_report(report: "Report") -> None:
+    formats = (
+        f"{name} ({count:,} files)" if count > 1 else name for name, count in report.formats.items()
+    )
+    say(f"Read: {', '.join(formats)}")
+    for sample in report.samples:
+        say(f"  [{sample['topic']}] {sample['text']}")
+    for skip in report.skips:
+        say(f"Skipped {skip.place}: {skip.reason}.")
+    if unlisted := report.skipped - len(report.skips):
+        say(f"Skipped {unlisted:,} more.")
+    for notice in report.notices:
+        say(notice)
+    details = {
+        "Replacing an earlier version": report.changed,
+        "Gone from their source, so deprecated": report.retired,
+        "With a credential masked": report.masked,
+        "Drafts to review (metacortex list --state wip)": report.drafts,
+        "Links left out, to a missing memory or in a loop": report.unlinked,
+    }
+    for label, count in details.items():
+        if count:
+            say(f"{label}: {count:,}")
+    if report.dry_run and report.bill:
+        say(str(report.bill))
+    counts = f"{report.created} created, {report.unchanged} unchanged, {report.skipped} skipped"
+    say(f"Dry run, nothing was stored. It would be: {counts}." if report.dry_run else f"{counts}.")
