@@ -1,5 +1,44 @@
 """One memory that all of your AI tools share, and that you own."""
 
+from typing import TYPE_CHECKING
+
+from metacortex.domain.errors import (
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    MetaCortexError,
+    Misconfigured,
+    NotFound,
+    RateLimited,
+    TooLarge,
+    Unauthenticated,
+    Unavailable,
+)
 from metacortex.version import __version__
 
-__all__ = ["__version__"]
+__all__ = [
+    "Client",
+    "Conflict",
+    "Forbidden",
+    "InvalidInput",
+    "MetaCortexError",
+    "Misconfigured",
+    "NotFound",
+    "RateLimited",
+    "TooLarge",
+    "Unauthenticated",
+    "Unavailable",
+    "__version__",
+]
+
+if TYPE_CHECKING:
+    from metacortex.client.typed import Client
+else:
+
+    def __getattr__(name: str) -> object:
+        """Every command imports this package, so the client's libraries load only on use."""
+        if name != "Client":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from metacortex.client.typed import Client
+
+        return Client

@@ -2,46 +2,33 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from metacortex.domain.errors import Misconfigured
-
-if TYPE_CHECKING:
-    from metacortex.client.remote import RemoteTools
-    from metacortex.settings import Settings
+from metacortex.client.choice import remote_tools as remote_tools
+from metacortex.client.choice import tools_for
 
 Call = Callable[[str, dict[str, Any]], dict[str, Any]]
-
-
-def remote_tools(settings: "Settings") -> "RemoteTools | None":
-    if not settings.metacortex_url:
-        return None
-    if not settings.metacortex_token:
-        raise Misconfigured("METACORTEX_URL is set, so METACORTEX_TOKEN must be set too.")
-    from metacortex.client.remote import RemoteTools
-
-    return RemoteTools(settings.metacortex_url, settings.metacortex_token.get_secret_value())
 
 
 @contextmanager
 def open_tools() -> Iterator[Call]:
     from metacortex.settings import load_settings
 
-    settings = load_settings()
-    if remote := remote_tools(settings):
-        with closing(remote):
-            yield remote.call
-        return
-    from metacortex.client.local import LocalTools
-
-    with closing(LocalTools(settings)) as local:
-        yield local.call
+    with closing(tools_for(load_settings())) as tools:
+        yield tools.call
 
 
 def call_tool(name: str, **arguments: Any) -> dict[str, Any]:
     """Call one tool with the options that were given."""
     with open_tools() as call:
         return call(name, given(arguments))
+
+
+def manage_tokens(name: str, **arguments: Any) -> dict[str, Any]:
+    from metacortex.settings import load_settings
+
+    with closing(tools_for(load_settings())) as tools:
+        return tools.manage(name, given(arguments))
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

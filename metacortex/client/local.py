@@ -4,6 +4,7 @@ from metacortex.domain.access import OWNER
 from metacortex.domain.documents import Document
 from metacortex.runtime import Runtime
 from metacortex.settings import Settings
+from metacortex.tools.accounts import ACCOUNTS
 
 
 class LocalTools:
@@ -12,6 +13,10 @@ class LocalTools:
 
     def call(self, name: str, arguments: Document) -> Document:
         return self.runtime.call(OWNER, name, arguments)
+
+    def manage(self, name: str, arguments: Document) -> Document:
+        """Call one of `tools/accounts.py`."""
+        return ACCOUNTS.call(self.runtime.engine, OWNER, name, arguments)
 
     def close(self) -> None:
         self.runtime.close()

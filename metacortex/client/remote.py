@@ -1,6 +1,9 @@
 """The tools on a server, through its REST API."""
 
+import json
+import re
 from typing import Any
+from urllib.parse import quote
 
 import httpx2
 
@@ -14,25 +17,46 @@ _ERRORS: dict[str, type[errors.MetaCortexError]] = {
     errors.TooLarge.code: errors.TooLarge,
     **{kind.code: kind for kind in errors.MetaCortexError.__subclasses__()},
 }
+# The URL that people have to hand is that of their MCP endpoint.
+_ENDPOINT = re.compile(r"(?<![:/])(/clients/[^/]+/mcp|/mcp|/api/v1)?/*$")
+_TOKENS = "/admin/v1/tokens"
 
 
 class RemoteTools:
     def __init__(self, url: str, token: str | None) -> None:
-        self._url = url.rstrip("/")
+        self._url = _ENDPOINT.sub("", url.strip().partition("?")[0])
+        token = (token or "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise errors.Misconfigured("The token holds a character that no token has. Recopy it.")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._http = httpx2.Client(headers=headers, timeout=TIMEOUT_SECONDS)
 
     def call(self, name: str, arguments: Document) -> Document:
-        return self.request("POST", f"/api/v1/tools/{name}", json=arguments)
+        return self.request("POST", f"/api/v1/tools/{quote(name, safe='')}", json=arguments)
+
+    def manage(self, name: str, arguments: Document) -> Document:
+        """Call one of `tools/accounts.py`."""
+        match name:
+            case "create_token":
+                return self.request("POST", _TOKENS, json=arguments)
+            case "revoke_token":
+                # In the body, since somebody may give a whole token, and proxies log URLs.
+                return self.request("DELETE", _TOKENS, json=arguments)
+            case "list_tokens":
+                return self.request("GET", _TOKENS, params=arguments)
+        return self.request("GET", "/api/v1/auth/me")
 
     def request(self, method: str, path: str, **options: Any) -> Document:
+        if "json" in options:
+            options["content"] = _encoded(options.pop("json"))
+            options["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
         try:
             response = self._http.request(method, self._url + path, **options)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise errors.Unavailable(f"Cannot reach {self._url}: {error}") from error
         try:
             body: Document = response.json()
-            if response.is_success:
+            if response.is_success and isinstance(body, dict):
                 return body
             kind, message = _ERRORS.get(body["error"]["code"]), body["error"]["message"]
         except (ValueError, LookupError, TypeError):
@@ -40,7 +64,15 @@ class RemoteTools:
                 f"{self._url} answered HTTP {response.status_code}, and not as MetaCortex does. "
                 "Is it the server's base URL?"
             ) from None
+        if kind is errors.RateLimited:
+            wait = response.headers.get("Retry-After", "")
+            raise errors.RateLimited(message, int(wait) if wait.isdecimal() else 1)
         raise (kind or errors.MetaCortexError)(message)
 
     def close(self) -> None:
         self._http.close()
+
+
+def _encoded(value: object) -> bytes:
+    """A lone surrogate or a NaN is sent as it is, so that the server names the argument."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")

@@ -39,6 +39,11 @@ def respond_to(error: errors.MetaCortexError) -> Response:
     return response
 
 
+def as_bad_request(error: errors.TooLarge) -> Response:
+    """One argument over its limit is a bad request. 413 speaks of the body as a whole."""
+    return error_response(400, error.code, str(error))
+
+
 def install(app: Flask) -> None:
     app.register_error_handler(errors.MetaCortexError, respond_to)
     app.register_error_handler(HTTPException, _http)

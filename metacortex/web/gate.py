@@ -1,18 +1,21 @@
-"""What a request passes before it reaches a tool: origin, token, method and size."""
+"""What a request passes before it reaches a tool: origin, token, method, rate and size."""
 
 import json
 import time
 from typing import NoReturn
 
-from flask import Response, abort, after_this_request, g, request
+from flask import Response, abort, after_this_request, current_app, g, request
 
 from metacortex.domain import limits
 from metacortex.domain.access import ADMIN_PROFILE, Caller, Profile
-from metacortex.domain.errors import InvalidInput
+from metacortex.domain.errors import InvalidInput, RateLimited
 from metacortex.web.credentials import identify
 from metacortex.web.errors import error_response
+from metacortex.web.rates import RateLimit
 from metacortex.web.state import public_url, runtime
 
+_RATES = "metacortex.rates"
+_REST_METHODS = "GET, POST, DELETE, OPTIONS"
 _QUERY_TOKENS = ("auth_token", "key")
 _CORS_HEADERS = (
     "Authorization, Content-Type, Accept, MCP-Protocol-Version, Mcp-Method, Mcp-Name, "
@@ -37,14 +40,40 @@ def admit_mcp(profile_id: str | None) -> Caller:
             "This endpoint takes POST only.",
             Allow="POST, OPTIONS",
         )
+    throttle(caller)
     return caller
 
 
 def admit() -> Caller:
     """The gate of every other route that takes a bearer token. The token picks the profile."""
     caller = _authenticate(None)
-    _check_origin(caller.profile)
+    if request.headers.get("Origin") != _own_origin():
+        _check_origin(caller.profile, _REST_METHODS)
+    throttle(caller)
     return caller
+
+
+def preflight() -> Response:
+    """A preflight carries no token, so it passes if any profile allows the origin."""
+    if "Origin" in request.headers and not _allow_known_origin():
+        reject("unknown", 403, "origin_not_allowed", "No client profile allows this origin.")
+    response = current_app.make_default_options_response()
+    response.status_code = 204
+    return response
+
+
+def throttle(caller: Caller) -> None:
+    """Count a request against its credential. `admit` and `admit_mcp` do this themselves."""
+    if caller.is_admin:
+        return
+    fresh = RateLimit(runtime().settings.metacortex_rate_limit, runtime().engine.clock)
+    rates: RateLimit = current_app.extensions.setdefault(_RATES, fresh)
+    if wait := rates.take(caller.credential or ("profile", caller.client_id)):
+        message = (
+            f"This credential is over its limit of {rates.per_minute:,} requests a minute "
+            f"(METACORTEX_RATE_LIMIT). Try again in {wait} s."
+        )
+        reject(caller.client_id, 429, RateLimited.code, message, Retry_After=str(wait))
 
 
 def bearer_token() -> str:
@@ -73,8 +102,9 @@ def read_json(caller: Caller) -> object:
 
 
 def reject(client_id: str, status: int, reason: str, message: str, **headers: str) -> NoReturn:
-    # An unknown path may hold anything, such as a token pasted in the wrong place.
-    path = str(request.url_rule) if client_id == "unknown" else request.path
+    # A path's free part may hold anything, such as a token pasted in the wrong place.
+    is_known = client_id != "unknown" and request.blueprint == "mcp"
+    path = request.path if is_known else str(request.url_rule)
     details = {"method": request.method, "path": path, "status_code": status, "reason": reason}
     runtime().rejections.record(client_id, g.get("started", time.perf_counter()), details)
     response = error_response(status, reason, message)
@@ -98,7 +128,19 @@ def allow_cors(origin: str, methods: str = "POST, OPTIONS") -> None:
         return response
 
 
-def _check_origin(profile: Profile) -> None:
+def _own_origin() -> str:
+    return "/".join(public_url().lower().split("/")[:3])
+
+
+def _allow_known_origin() -> bool:
+    origin = request.headers.get("Origin")
+    if origin and any(each.allows_origin(origin) for each in runtime().profiles.values()):
+        allow_cors(origin, _REST_METHODS)
+        return True
+    return False
+
+
+def _check_origin(profile: Profile, methods: str = "POST, OPTIONS") -> None:
     origin = request.headers.get("Origin")
     if origin is None:
         return
@@ -110,7 +152,7 @@ def _check_origin(profile: Profile) -> None:
             "origin_not_allowed",
             f"This origin is not allowed. Add it to {setting}.",
         )
-    allow_cors(origin)
+    allow_cors(origin, methods)
 
 
 def _authenticate(endpoint: Profile | None) -> Caller:
@@ -128,6 +170,9 @@ def _authenticate(endpoint: Profile | None) -> Caller:
     endpoint_id = endpoint.id if endpoint else None
     if token and (caller := identify(runtime(), token, endpoint_id)):
         return caller
+    if endpoint is None:
+        # Otherwise a page would see a network failure instead of the 401.
+        _allow_known_origin()
     challenge = ['realm="metacortex"', *(['error="invalid_token"'] if token else [])]
     if is_client:
         metadata = f"{public_url()}/.well-known/oauth-protected-resource{request.path}"

@@ -1,26 +1,35 @@
 """The REST API: every tool of the registry, behind the same allowlists as over MCP."""
 
-from flask import Blueprint, Response, jsonify
+from flask import Blueprint, Response, jsonify, request
 
-from metacortex.web.gate import admit, read_json
-from metacortex.web.state import runtime
-
-ALIASES = {
-    "/api/v1/memory/store": "remember_context",
-    "/api/v1/memory/search": "search_context",
-    "/api/v1/memory/forget": "forget_context",
-    "/api/v1/session/message": "record_turn",
-    "/api/v1/session/end": "end_session",
-}
+from metacortex.domain.errors import TooLarge
+from metacortex.web import openapi
+from metacortex.web.errors import as_bad_request
+from metacortex.web.gate import admit, allow_cors, preflight, read_json
+from metacortex.web.state import public_url, runtime
 
 blueprint = Blueprint("api", __name__)
+blueprint.register_error_handler(TooLarge, as_bad_request)
 
 
-@blueprint.post("/api/v1/tools/<name>")
+@blueprint.before_app_request
+def answer_preflight() -> Response | None:
+    is_ours = request.blueprint in ("api", "tokens") and request.path != openapi.DOCUMENT
+    return preflight() if is_ours and request.method == "OPTIONS" else None
+
+
+@blueprint.get(openapi.DOCUMENT)
+def describe() -> Response:
+    """It needs no token: it says nothing that the source code does not."""
+    allow_cors("*", "GET")
+    return jsonify(openapi.document(runtime(), public_url()))
+
+
+@blueprint.post(f"{openapi.TOOLS}/<name>")
 def call(name: str) -> Response:
     caller = admit()
     return jsonify(runtime().call(caller, name, read_json(caller)))
 
 
-for path, tool in ALIASES.items():
+for path, tool in openapi.ALIASES.items():
     blueprint.add_url_rule(path, tool, call, methods=["POST"], defaults={"name": tool})
