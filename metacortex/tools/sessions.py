@@ -1,5 +1,164 @@
 """Sessions and their turns."""
 
-from metacortex.tools.registry import Tool
+from typing import Annotated, Literal
 
-TOOLS: tuple[Tool, ...] = ()
+from pydantic import BeforeValidator, Field, StringConstraints, WithJsonSchema
+
+from metacortex.domain import limits
+from metacortex.domain.documents import Document
+from metacortex.domain.ids import new_id
+from metacortex.domain.times import to_iso
+from metacortex.service.context import Context
+from metacortex.service.gate import mask
+from metacortex.service.sessions import boot, upkeep
+from metacortex.service.sessions.ending import HANDOFF_CHARS, end
+from metacortex.service.sessions.rows import Session, page_of_sessions, sees_sessions
+from metacortex.service.sessions.summaries import topic_summary
+from metacortex.service.sessions.turns import Said, Turn, record
+from metacortex.tools import views
+from metacortex.tools.arguments import Arguments, Id, Many, Name, Time
+from metacortex.tools.boot_view import boot_view
+from metacortex.tools.registry import tool
+
+TOOL_CALLS = 2_000
+
+
+def _as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _as_line(call: object) -> object:
+    """Clients describe a call in shapes of their own. Its name goes first, so no cut loses it."""
+    if not isinstance(call, dict):
+        return call
+    rest = [value for name, value in call.items() if name not in ("name", "id", "type")]
+    return " ".join(_plain(part) for part in (call.get("name"), *rest) if part)
+
+
+def _plain(value: object) -> str:
+    """Without JSON's escapes, which would hide a credential at the start of a line."""
+    if isinstance(value, dict):
+        return " ".join(f"{name}={_plain(part)}" for name, part in value.items())
+    return value if isinstance(value, str) else views.to_json(value)
+
+
+# Chat apps and transcripts often number what they send.
+Key = Annotated[Name, BeforeValidator(_as_text)]
+_Text = Annotated[str, StringConstraints(max_length=limits.CONTENT_CHARS)]
+_Call = Annotated[_Text, BeforeValidator(_as_line), WithJsonSchema({"type": "string"})]
+
+
+class Start(Arguments):
+    topic: Name | None = Field(None, description="The project. Default: general.")
+    session_id: Key | None = Field(None, description="This conversation's id, if it has one.")
+    handoff_from: int | None = Field(None, ge=0, description="Only when `omitted` says so.")
+
+
+@tool(Start, "adds", idempotent=False)
+def start_session(ctx: Context, arguments: Start) -> Document:
+    """Call when you begin work on a project. Returns the headlines of its rules and open tasks,
+    and the handoff from the last session, in whichever tool that was."""
+    session_id, topic = arguments.session_id or new_id(), _topic(ctx, arguments.topic)
+    session = boot.start(ctx, session_id, topic)
+    return boot_view(ctx, session_id, topic or session.topic, arguments.handoff_from or None)
+
+
+class _Message(Arguments):
+    role: Literal["user", "assistant", "system", "tool"]
+    content: _Text
+    speaker: Name | None = None
+
+
+class Record(Arguments):
+    session_id: Key
+    turn_id: Key = Field(description="Unique in the session. A repeat is ignored.")
+    messages: list[_Message] = Field(min_length=1, max_length=limits.LIST_ITEMS)
+    topic: Name | None = Field(None, description="Default: the session's.")
+    occurred_at: Time | None = Field(None, description="When it happened, if not now.")
+    tool_calls: list[_Call] = Field([], max_length=TOOL_CALLS, description="A line for each.")
+    cited_ids: Many[Id] = Field([], description="Memories that the answer drew on.")
+
+
+@tool(Record, "adds")
+def record_turn(ctx: Context, arguments: Record) -> Document:
+    """Keep one exchange of this conversation, so that it can be searched and summarised. Text in
+    <private> tags is left out."""
+    turn = Turn(
+        messages=[Said(each.role, each.content, each.speaker) for each in arguments.messages],
+        topic=_topic(ctx, arguments.topic),
+        **arguments.given("session_id", "turn_id", "occurred_at", "tool_calls", "cited_ids"),
+    )
+    recording = record(ctx, turn)
+    result = {
+        "session_id": turn.session_id,
+        "turn_id": turn.turn_id,
+        "write_status": recording.status,
+        "ids": list(recording.ids),
+    }
+    return result | ({"redacted": list(recording.redacted)} if recording.redacted else {})
+
+
+class OneSession(Arguments):
+    session_id: Key
+
+
+class End(OneSession):
+    handoff_note: Annotated[str, StringConstraints(max_length=HANDOFF_CHARS)] | None = Field(
+        None, description="Where things stand and what comes next. Up to 4,000 characters."
+    )
+    topic: Name | None = Field(None, description="If the session was never started.")
+
+
+@tool(End, "adds")
+def end_session(ctx: Context, arguments: End) -> Document:
+    """Call when you stop work. The next session on this topic starts with your note."""
+    session = end(ctx, arguments.session_id, arguments.handoff_note, _topic(ctx, arguments.topic))
+    # A client that may only write must not read a session by ending it.
+    may_read = sees_sessions(ctx) and any(
+        map(ctx.caller.profile.allows, ("start_session", "search_context"))
+    )
+    return _view(session) | ({} if may_read else {"summary": None, "handoff": None})
+
+
+class Sessions(Arguments):
+    topic: Name | None = None
+    limit: int = Field(20, ge=1, le=limits.PAGE_ITEMS)
+    cursor: Name | None = None
+
+
+@tool(Sessions, "reads", on_mcp=False, needs=("start_session", "list_context"))
+def list_sessions(ctx: Context, arguments: Sessions) -> Document:
+    """Sessions, the most recently used first. With a topic, also its rolling summary."""
+    topic = arguments.topic
+    sessions, next_cursor = page_of_sessions(ctx, topic, arguments.limit, arguments.cursor)
+    result = {"sessions": [_view(session) for session in sessions], "next_cursor": next_cursor}
+    return result | ({"topic_summary": topic_summary(ctx, topic)} if topic else {})
+
+
+@tool(OneSession, "changes", on_mcp=False, needs=("forget_context", "start_session"))
+def forget_session(ctx: Context, arguments: OneSession) -> Document:
+    """Erase a session's turns, summary and handoff for good. Facts drawn from it stay."""
+    return {"erased": upkeep.forget_session(ctx, arguments.session_id)}
+
+
+def _topic(ctx: Context, topic: str | None) -> str | None:
+    """As the write gate leaves a memory's topic, so that the two are equal."""
+    return topic and mask(ctx, topic)[0]
+
+
+def _view(session: Session) -> Document:
+    return {
+        "session_id": session.session_id,
+        "topic": session.topic,
+        "state": "open" if session.ended_at is None else "ended",
+        "client_id": session.client_id,
+        "started_at": to_iso(session.started_at),
+        "last_at": to_iso(session.last_at),
+        "ended_at": None if session.ended_at is None else to_iso(session.ended_at),
+        "turn_count": session.turns,
+        "summary": session.summary,
+        "handoff": session.handoff,
+    }
+
+
+TOOLS = (start_session, record_turn, end_session, list_sessions, forget_session)

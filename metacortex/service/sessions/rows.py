@@ -1,0 +1,141 @@
+"""A session as it is stored, and reading it and its turns."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import islice
+from typing import Literal
+
+from metacortex.domain.access import Space
+from metacortex.domain.cursors import read_cursor, write_cursor
+from metacortex.domain.ids import key_id
+from metacortex.domain.memory import DEFAULT_TOPIC
+from metacortex.domain.times import MINUTE
+from metacortex.service.context import Context, Held
+from metacortex.service.jobs import enqueue
+from metacortex.stores.base import Change, Expect, Put, Row, Store, Version, get_one
+from metacortex.stores.paging import scan
+from metacortex.stores.shapes import Query, Range
+from metacortex.stores.tables.memories import MEMORIES
+from metacortex.stores.tables.sessions import SESSIONS, TURNS
+
+_TURNS_READ = 50
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Session:
+    session_id: str
+    client_id: str
+    started_at: int
+    last_at: int
+    topic: str = DEFAULT_TOPIC
+    # False until a call names the topic. Hooks deliver out of order, so that may come late.
+    has_topic: bool = False
+    ended_at: int | None = None
+    ended_by: Literal["client", "idle"] | None = None
+    handoff: str | None = None
+    handoff_at: int | None = None
+    summary: str | None = None
+
+    turns: int = 0
+    next_position: int | None = None
+    # How many turns, from the first, the summary covers; and how many went to extraction.
+    summarised: int = 0
+    offered: int = 0
+    # The first turn of each batch whose extraction has not committed yet.
+    extracting: list[int] = field(default_factory=list)
+    # Messages that repeat something forgotten. No summary or extraction reads them.
+    withheld: list[str] = field(default_factory=list)
+    # Tells a job that was waiting for its model that what it read has been erased.
+    erasures: int = 0
+
+    version: Version | Expect = Expect.ABSENT
+
+    @classmethod
+    def of(cls, row: Row) -> "Session":
+        known = {part.name: row.data[part.name] for part in fields(cls) if part.name in row.data}
+        return cls(**known, version=row.version)
+
+    @property
+    def key(self) -> str:
+        return session_key(self.session_id)
+
+    def put(self) -> Put:
+        data = asdict(self)
+        return Put(SESSIONS, self.key, data, data.pop("version"))
+
+    def about(self, topic: str | None) -> "Session":
+        """The first topic that is named stays the session's own."""
+        return replace(self, topic=topic, has_topic=True) if topic and not self.has_topic else self
+
+
+def session_key(session_id: str) -> str:
+    return key_id("session", session_id)
+
+
+def stored(store: Store, key: str) -> Session | None:
+    row = get_one(store, SESSIONS, key)
+    return Session.of(row) if row else None
+
+
+def stored_or_new(ctx: Context, session_id: str) -> Session:
+    now = ctx.now()
+    return stored(ctx.home, session_key(session_id)) or Session(
+        session_id=session_id, client_id=ctx.caller.client_id, started_at=now, last_at=now
+    )
+
+
+def idle_at(ctx: Context, session: Session) -> int:
+    return session.last_at + ctx.settings.metacortex_session_idle_minutes * MINUTE
+
+
+def opened(ctx: Context, session: Session) -> tuple[Session, list[Change]]:
+    """The session in use now, and the job that will close it if nobody does."""
+    after = replace(session, last_at=ctx.now(), ended_at=None, ended_by=None)
+    if session.version is not Expect.ABSENT and session.ended_at is None:
+        return after, []
+    return after, [job_for(ctx, ctx.home.space, "close_session", after, idle_at(ctx, after))]
+
+
+def job_for(
+    ctx: Context, space: Space, kind: str, session: Session, due_at: int | None = None
+) -> Put:
+    return enqueue(ctx, space, kind, session.key, {"session": session.key}, due_at=due_at)
+
+
+def sees_sessions(ctx: Context) -> bool:
+    """Turns are stored as active, and so is all that is made from them."""
+    return "active" in ctx.caller.profile.states
+
+
+def newest_sessions(
+    store: Store, topic: str | None, batch: int = 100, after: tuple[int, str] | None = None
+) -> Iterator[Session]:
+    equal = {"topic": topic} if topic else {}
+    query = Query(
+        SESSIONS, equal, order=Range("last_at"), descending=True, after=after, limit=batch
+    )
+    return map(Session.of, scan(store, query))
+
+
+def page_of_sessions(
+    ctx: Context, topic: str | None, limit: int, cursor: str | None
+) -> tuple[list[Session], str | None]:
+    after = read_cursor(cursor) if cursor else None
+    if not sees_sessions(ctx):
+        return [], None
+    found = list(islice(newest_sessions(ctx.home, topic, limit + 1, after), limit + 1))
+    if len(found) <= limit:
+        return found, None
+    return found[:limit], write_cursor(found[limit - 1].last_at, found[limit - 1].key)
+
+
+def messages_of(
+    store: Store, session: Session, start: int = 0, end: int | None = None
+) -> Iterator[Held]:
+    """The stored messages of the turns from `start` up to `end`, in order."""
+    span = Range("number", start, end)
+    turns = scan(store, Query(TURNS, {"session": session.key}, order=span, limit=_TURNS_READ))
+    while batch := list(islice(turns, _TURNS_READ)):
+        ids = [id for turn in batch for id in turn.data["memory_ids"]]
+        rows = store.get(MEMORIES, ids)
+        yield from (Held.of(store, rows[id]) for id in ids if id in rows)

@@ -1,0 +1,38 @@
+"""The part of a conversation that a summary or an extraction may read."""
+
+from collections.abc import Iterable, Sequence
+
+from metacortex.domain.memory import Memory
+from metacortex.domain.words import shorten
+from metacortex.service.context import Context, Held
+from metacortex.service.sessions.rows import Session
+
+# About 4,000 tokens, which fits a small local model.
+TRANSCRIPT_CHARS = 16_000
+
+
+def readable(ctx: Context, session: Session, messages: Iterable[Held]) -> list[Memory]:
+    """What people and the assistant said. Tool output and system text are not theirs."""
+    withheld, now = set(session.withheld), ctx.now()
+    return [
+        memory
+        for memory in (held.memory for held in messages)
+        if memory.state == "active"
+        and not memory.has_expired(now)
+        and memory.id not in withheld
+        and role_of(memory) in ("user", "assistant")
+    ]
+
+
+def role_of(message: Memory) -> str:
+    return str(message.extra.get("role", "user"))
+
+
+def transcript(messages: Sequence[Memory], room: int = TRANSCRIPT_CHARS) -> list[str]:
+    """One line a message. The longest are shortened first, so that short remarks stay whole."""
+    lines = [f"{each.speaker or role_of(each)}: {each.content}" for each in messages]
+    shortest_first = sorted(range(len(lines)), key=lambda index: len(lines[index]))
+    for done, index in enumerate(shortest_first):
+        lines[index] = shorten(lines[index], room // (len(lines) - done))
+        room -= len(lines[index])
+    return lines

@@ -1,0 +1,145 @@
+"""Recording a turn. Each of its messages becomes a memory, in the lane for turns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from metacortex.domain import limits
+from metacortex.domain.documents import Document
+from metacortex.domain.errors import TooLarge
+from metacortex.domain.ids import is_id, key_id
+from metacortex.domain.marks import strip_marked
+from metacortex.domain.memory import Memory
+from metacortex.domain.words import shorten
+from metacortex.recall.records import Passage
+from metacortex.service.context import Context
+from metacortex.service.gate import mask, screen
+from metacortex.service.indexing import passages_for
+from metacortex.service.records import creation, draft, next_position, retrying
+from metacortex.service.sessions.extraction import offer
+from metacortex.service.sessions.rows import job_for, opened, stored_or_new
+from metacortex.stores.base import Change, Put, get_one
+from metacortex.stores.tables.sessions import TURNS
+
+TURN_CHARS = limits.CONTENT_CHARS
+TOOL_CALLS_KEPT = 20
+TOOL_CALL_CHARS = 200
+SUMMARISE_EVERY = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    role: str
+    content: str
+    speaker: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Turn:
+    session_id: str
+    turn_id: str
+    messages: Sequence[Said]
+    topic: str | None = None
+    occurred_at: int | None = None
+    tool_calls: Sequence[str] = ()
+    cited_ids: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """Ready to commit in the caller's own space."""
+
+    status: str  # `created`, `duplicate`, or `empty` if nothing in it may be stored
+    ids: Sequence[str] = ()
+    changes: Sequence[Change] = ()
+    redacted: Sequence[str] = ()
+
+
+def record(ctx: Context, turn: Turn) -> Recording:
+    recorder = Recorder(ctx, turn)
+
+    def attempt() -> Recording:
+        recording = recorder.recording()
+        if recording.changes:
+            ctx.commit(ctx.home, recording.changes)
+        return recording
+
+    return retrying(attempt)
+
+
+class Recorder:
+    """Keeps the embedder's answer, so that a retry does not pay again."""
+
+    def __init__(self, ctx: Context, turn: Turn) -> None:
+        if (size := sum(len(said.content) for said in turn.messages)) > TURN_CHARS:
+            raise TooLarge(
+                f"The turn has {size:,} characters, and the limit is {TURN_CHARS:,}. "
+                "Split it into several turns."
+            )
+        self._ctx, self._turn = ctx, turn
+        self._redacted: dict[str, None] = {}
+        self._memories = self._drafts()
+
+    def recording(self) -> Recording:
+        ctx, turn, store = self._ctx, self._turn, self._ctx.home
+        key = key_id("turn", turn.session_id, turn.turn_id)
+        if row := get_one(store, TURNS, key):
+            return Recording("duplicate", row.data["memory_ids"])
+        if not self._memories:
+            return Recording("empty")
+        passages = self._passages
+        session = stored_or_new(ctx, turn.session_id).about(turn.topic)
+        changes: list[Change] = []
+        # A turn that arrives after its session was ended is a late delivery, not a new start.
+        if not (is_late := session.ended_by == "client"):
+            session, changes = opened(ctx, session)
+        first = session.next_position or next_position(store, turn.session_id)
+        for index, memory in enumerate(self._memories):
+            placed = replace(memory, topic=turn.topic or session.topic, position=first + index)
+            changes += creation(ctx, store, placed, passages[index])
+        ids = [memory.id for memory in self._memories]
+        numbered = {"session": session.key, "number": session.turns, "memory_ids": ids}
+        session = replace(session, turns=session.turns + 1, next_position=first + len(ids))
+        session, extraction = offer(ctx, session, is_last=is_late)
+        if is_late or session.turns % SUMMARISE_EVERY == 0:
+            changes.append(job_for(ctx, store.space, "summarise", session))
+        changes += [Put(TURNS, key, numbered), session.put(), *extraction]
+        return Recording("created", ids, changes, tuple(self._redacted))
+
+    @cached_property
+    def _passages(self) -> list[list[Passage]]:
+        return passages_for(self._ctx.engine.embedder, self._memories)
+
+    def _drafts(self) -> list[Memory]:
+        ctx, turn = self._ctx, self._turn
+        kept = [(said, text) for said in turn.messages if (text := strip_marked(said.content))]
+        now, memories = ctx.now(), []
+        for index, (said, text) in enumerate(kept):
+            extra: Document = {"role": said.role, "turn_id": turn.turn_id}
+            if cited := list(filter(is_id, turn.cited_ids)):
+                extra["cited_ids"] = cited
+            memory = draft(
+                ctx,
+                text,
+                is_turn=True,
+                created_at=now,
+                updated_at=now,
+                origin="user_asserted" if said.role == "user" else "agent_inferred",
+                source_session=turn.session_id,
+                speaker=said.speaker,
+                occurred_at=turn.occurred_at,
+                extra=extra | (self._tool_calls() if index == len(kept) - 1 else {}),
+            )
+            memory, redacted = screen(ctx, memory)
+            self._redacted.update(dict.fromkeys(redacted))
+            memories.append(memory)
+        return memories
+
+    def _tool_calls(self) -> Document:
+        calls = self._turn.tool_calls
+        # Masked before they are cut: half of a credential would no longer be recognised.
+        masked = (mask(self._ctx, strip_marked(call))[0] for call in calls[:TOOL_CALLS_KEPT])
+        briefs = [shorten(call, TOOL_CALL_CHARS) for call in masked]
+        if len(calls) > TOOL_CALLS_KEPT:
+            briefs.append(f"and {len(calls) - TOOL_CALLS_KEPT} more")
+        return {"tool_calls": briefs} if briefs else {}

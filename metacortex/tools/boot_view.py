@@ -1,0 +1,108 @@
+"""The result of `start_session`, cut to its cap with blocker rules last."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from metacortex.domain.documents import Document, fields_set
+from metacortex.domain.memory import GLOBAL_TOPIC, Memory
+from metacortex.service.context import Context
+from metacortex.service.sessions import boot
+from metacortex.tools import views
+
+BYTES_PER_TOKEN = 4
+CUT_MARK = " […]"
+# Less of a note than this says nothing.
+_SHORTEST_HANDOFF = 80
+_HANDOFF_STEP = 40
+# Until the lists are empty, the handoff keeps this part of the cap.
+_HANDOFF_SHARE = 4
+
+
+@dataclass(frozen=True, slots=True)
+class _Boot:
+    session_id: str
+    found: Mapping[str, Sequence[Memory]]
+    shown: Mapping[str, int]
+    note: str
+    start: int
+    end: int
+    since: str | None
+    shows_since: bool = True
+
+    def view(self) -> Document:
+        lists = {name: [_line(m) for m in self.found[name][:n]] for name, n in self.shown.items()}
+        mark = CUT_MARK if self.start < self.end < len(self.note) else ""
+        view = {
+            "session_id": self.session_id,
+            "rules": lists["blocker_rules"] + lists["pattern_rules"],
+            "tasks": lists["tasks"],
+            "handoff": self.note[self.start : self.end] + mark or None,
+            "omitted": self._omitted(),
+        }
+        return view | ({"since_handoff": self.since} if self.since and self.shows_since else {})
+
+    def _omitted(self) -> Document:
+        left = {name: len(self.found[name]) - count for name, count in self.shown.items()}
+        omitted: Document = {name: count for name, count in left.items() if count}
+        ways = ["list_context with filter_kind rule or task (also topic global)"] if omitted else []
+        if self.end < len(self.note):
+            omitted["handoff"] = "shortened" if self.end > self.start else "dropped"
+        if self.since and not self.shows_since:
+            omitted["since_handoff"] = "dropped"
+        if omitted.keys() - left.keys():
+            ways.append(f"start_session with handoff_from {self.end}")
+        return omitted | ({"how": f"Call {'; '.join(ways)}."} if ways else {})
+
+    def smaller(self, cap: int) -> Iterator["_Boot"]:
+        """Itself, and then ever smaller forms of it."""
+        form = self
+        yield form
+        yield (form := replace(form, shows_since=False))
+        for keep, names in (
+            (cap // _HANDOFF_SHARE, ("tasks", "pattern_rules")),
+            (_SHORTEST_HANDOFF, ()),
+        ):
+            while form.end - form.start > keep:
+                yield (form := replace(form, end=max(form.start + keep, form.end - _HANDOFF_STEP)))
+            while any(form.shown[name] for name in names):
+                yield (form := form._with_fewer(max(names, key=form.shown.__getitem__)))
+        yield (form := replace(form, end=form.start))
+        while form.shown["blocker_rules"]:
+            yield (form := form._with_fewer("blocker_rules"))
+
+    def _with_fewer(self, name: str) -> "_Boot":
+        return replace(self, shown={**self.shown, name: self.shown[name] - 1})
+
+
+def boot_view(ctx: Context, session_id: str, topic: str, handoff_from: int | None) -> Document:
+    """With `handoff_from`, the room goes to the rest of the handoff alone."""
+    settings, is_whole = ctx.settings, handoff_from is None
+    found = {
+        "blocker_rules": boot.rules(ctx, topic, "blocker") if is_whole else [],
+        "pattern_rules": boot.rules(ctx, topic, "pattern") if is_whole else [],
+        "tasks": boot.open_tasks(ctx, topic) if is_whole else [],
+    }
+    most = (
+        settings.metacortex_boot_blockers,
+        settings.metacortex_boot_patterns,
+        settings.metacortex_boot_tasks,
+    )
+    shown = {name: min(len(found[name]), n) for name, n in zip(found, most, strict=True)}
+    handoff = boot.handoff(ctx, topic)
+    note = handoff.text or ""
+    start = min(handoff_from or 0, len(note))
+    cap = settings.metacortex_boot_tokens * BYTES_PER_TOKEN
+    view: Document = {}
+    for form in _Boot(session_id, found, shown, note, start, len(note), handoff.since).smaller(cap):
+        view = form.view()
+        # Bytes, because a character of most scripts costs more of a token than a Latin one.
+        if len(json.dumps(view, ensure_ascii=False).encode()) <= cap:
+            break
+    return view
+
+
+def _line(memory: Memory) -> Document:
+    line = {"id": memory.id, "headline": memory.headline or views.summary(memory)}
+    place = {"topic": GLOBAL_TOPIC} if memory.topic == GLOBAL_TOPIC else {}
+    return line | fields_set(memory, ("severity", "status")) | place
