@@ -1,0 +1,95 @@
+import json
+import logging
+
+import pytest
+
+from metacortex.domain.errors import InvalidInput, NotFound
+from metacortex.service import forget
+from tests.support.models import ScriptedChat
+
+LONG = "The quincejam recipe needs ripe fruit and a wide pan. " * 8
+
+
+def test_nothing_of_a_forgotten_memory_is_left_in_any_row_file_or_log(world, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "metacortex")
+    notes = {"overview": "On quincejam.", "entities": ["quincejam"], "facts": ["quincejam sets."]}
+    world.chat = ScriptedChat(json.dumps(notes))
+    kept = world.remember("Plums are ripe in August.")
+    id = world.remember(LONG, headline="quincejam", tags=["quincejam"], topic="quincejam")
+    world.drain()
+    world.call("update_context", id=id, content=f"{LONG} Stir the quincejam.")
+    world.search("quincejam")
+    assert "quincejam" in world.dump()
+
+    assert world.call("forget_context", id=id) == {"erased_ids": [id], "affected_ids": []}
+
+    files = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert b"quincejam" not in files
+    world.drain()
+    assert "quincejam" not in world.dump() + caplog.text
+    assert world.search("quincejam") == [kept]
+
+
+def test_a_job_that_was_running_does_not_bring_it_back(world):
+    def slow(prompt):
+        world.call("forget_context", id=id)
+        return json.dumps({"overview": "On quincejam.", "entities": [], "facts": []})
+
+    world.chat = ScriptedChat(slow)
+    id = world.remember(LONG)
+    world.drain()
+    assert len(world.chat.prompts) == 1
+    assert "quincejam" not in world.dump()
+
+
+def test_only_an_id_erases(world):
+    id = world.remember("The lawnmower is at the repair shop.")
+    world.remember("Opera tickets are in the drawer.")
+    assert "candidates" in world.call("forget_context", query="*")
+    candidates = world.call("forget_context", query="lawnmower repair")["candidates"]
+    assert [each["id"] for each in candidates] == [id]
+    for arguments, error in [
+        ({"id": ""}, InvalidInput),
+        ({"id": "x" * 20}, NotFound),
+        ({"id": "../memories"}, NotFound),
+        ({"id": id, "query": "lawnmower"}, InvalidInput),
+    ]:
+        with pytest.raises(error):
+            world.call("forget_context", **arguments)
+    assert world.total() == 2
+
+
+@pytest.mark.parametrize("cascade", [False, True])
+def test_derived_memories_are_named_and_erased_only_on_request(world, cascade):
+    first, second = world.remember("Ewe 4 is lame."), world.remember("Ewe 9 has twins.")
+    merged = world.call("consolidate_context", source_ids=[first, second])["item"]["merged_id"]
+    later = world.remember("Call the vet.", derived_from=[merged])
+    result = world.call("forget_context", id=first, cascade=cascade)
+    assert result["affected_ids"] == [merged, later]
+    assert set(result["erased_ids"]) == ({first, merged, later} if cascade else {first})
+    assert ("lame" in world.dump()) is not cascade
+    assert world.fetch(second)["metadata"].get("superseded_by") == (None if cascade else merged)
+
+
+def test_a_chain_of_successors_closes_over_the_gap(world):
+    first = world.remember("Size 1.")
+    second = world.remember("Size 2.", supersedes=first)
+    third = world.remember("Size 3.", supersedes=second)
+    world.call("forget_context", id=second)
+    assert world.fetch(first)["metadata"]["superseded_by"] == third
+
+
+@pytest.mark.parametrize(
+    ("what", "left"),
+    [({"term": "short"}, {"a", "b"}), ({"term": "long"}, {"c"}), ({"topic": "a"}, {"b", "c"})],
+)
+def test_clearing_erases_a_term_or_a_topic(world, monkeypatch, what, left):
+    monkeypatch.setattr(forget, "BATCH", 2)
+    for number in range(3):
+        world.remember(f"Note {number}.", topic="a", draft=number == 0)
+    world.remember("Lasting.", topic="b")
+    world.remember("Passing.", topic="c", ttl_seconds=600)
+    with pytest.raises(InvalidInput, match="confirm"):
+        world.call("clear_memories", **what)
+    assert world.call("clear_memories", **what, confirm=True)["more"] is False
+    assert world.call("memory_stats")["by_topic"].keys() == left
