@@ -1,12 +1,13 @@
 """The system's Chromium, driven by Playwright. It can reach nothing but loopback.
 
-Playwright keeps an event loop on the main thread, so async code in a test runs through `run_async`.
+Playwright keeps an event loop on the main thread, where `asyncio.run` then refuses to work. Tests
+without the browser never see that loop; those with it wrap such calls in `no_event_loop()`.
 """
 
+import asyncio
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -24,6 +25,34 @@ _FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+
+
+@contextmanager
+def no_event_loop():
+    loop = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        # The browser may have been started meanwhile.
+        asyncio._set_running_loop(asyncio._get_running_loop() or loop)
+
+
+def _phase(item):
+    if "browser" in item.fixturenames:
+        return (yield)
+    with no_event_loop():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    return (yield from _phase(item))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    return (yield from _phase(item))
 
 
 @pytest.fixture(scope="session")
@@ -70,10 +99,3 @@ def accessibility_faults(page):
     page.evaluate((package_path("axe-core") / "axe.min.js").read_text(encoding="utf-8"))
     violations = page.evaluate("axe.run({preload: false}).then(result => result.violations)")
     return {each["id"]: [node["html"] for node in each["nodes"]] for each in violations}
-
-
-def run_async(work, *arguments):
-    import anyio
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(anyio.run, work, *arguments).result()

@@ -1,0 +1,117 @@
+"""The consent page. The request stays in its URL and is checked again when the form comes back."""
+
+from typing import Any
+
+from authlib.oauth2.rfc6749 import OAuth2Error
+from flask import Response, request
+
+from metacortex.domain.access import ADMIN_PROFILE, Caller, Profile
+from metacortex.domain.errors import Forbidden, InvalidInput, MetaCortexError, RateLimited
+from metacortex.service.grants.issuing import Consent
+from metacortex.web import signin
+from metacortex.web.errors import status_of
+from metacortex.web.oauth import redirects, registration
+from metacortex.web.oauth.metadata import endpoint_of, profile_at, same_url
+from metacortex.web.oauth.models import App, Request
+from metacortex.web.oauth.pages import is_own_form, page
+from metacortex.web.oauth.server import Server
+from metacortex.web.state import public_url, runtime
+
+_EFFECTS = {"reads": "Read", "adds": "Add", "changes": "Change or remove"}
+
+
+def authorize() -> Response:
+    try:
+        return _authorize()
+    except MetaCortexError as error:
+        return page("problem", status_of(error), problem=str(error))
+
+
+def _authorize() -> Response:
+    client_id = request.args.get("client_id")
+    if not client_id:
+        raise InvalidInput("Start from your app: give it this server's address, and it comes here.")
+    server, asked = Server(App(registration.current(client_id))), Request(request.args)
+    try:
+        grant = server.get_consent_grant(asked)
+        offered = _offered(grant.redirect_uri)
+    except OAuth2Error as error:
+        return _refusal(server, asked, error)
+    if request.method != "POST":
+        return _form(grant, offered)
+    try:
+        consent = _decision(offered)
+    except MetaCortexError as error:
+        # A 401 would need a challenge, which makes a browser ask for a password of its own.
+        status = 403 if status_of(error) == 401 else status_of(error)
+        response = _form(grant, offered, status, str(error))
+        if isinstance(error, RateLimited):
+            response.headers["Retry-After"] = str(error.retry_after)
+        return response
+    return server.create_authorization_response(asked, consent, grant)
+
+
+def _offered(redirect_uri: str | None) -> list[Profile]:
+    """The endpoint that the app named. If it named none, the person chooses."""
+    named = [each for each in request.args.getlist("resource") if each]
+    if all(same_url(public_url(), each) for each in named):
+        return [each for each in runtime().profiles.values() if each.id != ADMIN_PROFILE]
+    profile = profile_at(named[0]) if len(named) == 1 else None
+    if profile and profile.id != ADMIN_PROFILE:
+        return [profile]
+    problem = (
+        "The app was given the admin's address, which takes only the admin token in a header."
+        if profile
+        else "The app was given an address that is not one of this server's endpoints."
+    )
+    raise OAuth2Error(problem, error="invalid_target", redirect_uri=redirect_uri)
+
+
+def _decision(offered: list[Profile]) -> Consent | None:
+    if not is_own_form():
+        raise Forbidden("The form was not sent from this page. Allow cookies here, and try again.")
+    if request.form.get("decision") == "deny":
+        return None
+    chosen = [p for p in offered if len(offered) == 1 or p.id == request.form.get("profile")]
+    if not chosen:
+        raise InvalidInput("Choose the address that you gave to the app.")
+    who = signin.prove()
+    return Consent(signer=who.caller, proof=who.proof, profile=chosen[0])
+
+
+def _form(grant: Any, offered: list[Profile], status: int = 200, problem: str = "") -> Response:
+    client = grant.client.record
+    return page(
+        "consent",
+        status,
+        problem=problem,
+        client=client,
+        publisher=registration.publisher_of(client.id),
+        redirect_uri=grant.redirect_uri,
+        website=redirects.website_of(grant.redirect_uri),
+        choices=[(each, endpoint_of(each.id), _tools(each)) for each in offered],
+        chosen=request.form.get("profile"),
+        sign_in=signin.fields(),
+    )
+
+
+def _tools(profile: Profile) -> dict[str, list[str]]:
+    listed = runtime().registry.listed(Caller(profile))
+    groups = {verb: [t.name for t in listed if t.effect == e] for e, verb in _EFFECTS.items()}
+    return {verb: names for verb, names in groups.items() if names}
+
+
+def _refusal(server: Server, asked: Request, error: OAuth2Error) -> Response:
+    """Anyone can register any redirect, so following it unasked would lend them this address."""
+    error.state = asked.payload.state
+    back = server.handle_error_response(asked, error).location if error.redirect_uri else None
+    is_misdirected = error.error == "invalid_target"
+    return page(
+        "problem",
+        400,
+        problem=error.description or error.error,
+        code=error.error,
+        endpoint_of=endpoint_of if is_misdirected else None,
+        back=back,
+        destination=back and (redirects.website_of(back) or "the app"),
+    )

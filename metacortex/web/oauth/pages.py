@@ -1,0 +1,55 @@
+"""Pages that cannot be framed, and forms that only this site can send."""
+
+import hmac
+import re
+import secrets
+from urllib.parse import urlsplit
+
+from flask import Response, make_response, render_template, request
+
+from metacortex.web import signin
+from metacortex.web.state import public_url, runtime
+
+# `form-action` is left out: browsers apply it to every redirect that follows, the app's own too.
+_POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; connect-src {connect}; "
+    "img-src data:; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+def page(name: str, status: int = 200, **values: object) -> Response:
+    service = runtime().settings.service_name
+    nonce = _nonce() or secrets.token_urlsafe(32)
+    html = render_template(f"oauth/{name}.html", service=service, csrf=nonce, **values)
+    response = make_response(html, status)
+    response.set_cookie(_cookie(), nonce, secure=_is_https(), httponly=True, samesite="Lax")
+    connect = signin.connect_source() or "'none'"
+    response.headers["Content-Security-Policy"] = _POLICY.format(connect=connect)
+    response.headers["X-Frame-Options"] = "DENY"
+    # With `no-referrer`, the form's own Origin would arrive as `null`.
+    response.headers["Referrer-Policy"] = "same-origin"
+    return response
+
+
+def is_own_form() -> bool:
+    """The cookie alone would not do: every port of a host shares it."""
+    own = {urlsplit(public_url()).netloc.lower(), request.host.lower()}
+    origin = request.headers.get("Origin")
+    if origin is not None and origin.partition("://")[2] not in own:
+        return False
+    offered = request.form.get("csrf", "").encode(errors="replace")
+    return bool(_nonce()) and hmac.compare_digest(offered, _nonce().encode())
+
+
+def _nonce() -> str:
+    nonce = request.cookies.get(_cookie(), "")
+    return nonce if re.fullmatch(r"[A-Za-z0-9_-]{43}", nonce) else ""
+
+
+def _cookie() -> str:
+    """The prefix keeps a neighbouring subdomain from planting one."""
+    return "__Host-metacortex-consent" if _is_https() else "metacortex-consent"
+
+
+def _is_https() -> bool:
+    return urlsplit(public_url()).scheme == "https"
