@@ -1,0 +1,158 @@
+"""What `metacortex migrate` does: find the source and the target, and say what comes next."""
+
+import time
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+from metacortex.cli.output import print_json, say
+from metacortex.domain.errors import InvalidInput, Misconfigured
+from metacortex.models.factory import make_embedder
+from metacortex.runtime import DATABASE_FILE, open_database
+from metacortex.service.identity import ModelBinding
+from metacortex.settings import Settings, parse_settings, read_variables
+from metacortex.stores.base import Database
+from metacortex.stores.firestore import FirestoreDatabase
+from metacortex.stores.firestore.layout import PER_COLLECTION
+from metacortex.stores.shapes import Query
+from metacortex.stores.sqlite import SqliteDatabase
+from metacortex.stores.tables import ALL_TABLES
+from metacortex.stores.tables.memories import MEMORIES
+from metacortex.transfer.migrate import Report
+from metacortex.transfer.migrate_copy import Copy
+from metacortex.transfer.migrate_in_place import migrate_in_place
+
+PROGRESS_SECONDS = 2.0
+
+
+class _Progress:
+    """A line at the end of each step, and now and then during a long one."""
+
+    def __init__(self) -> None:
+        self._shown = time.monotonic()
+
+    def __call__(self, step: str, done: int, total: int) -> None:
+        if done == total or time.monotonic() > self._shown + PROGRESS_SECONDS:
+            self._shown = time.monotonic()
+            say(f"{step}: {done:,} of {total:,}", err=True)
+
+
+def migrate(
+    project: str | None, collection: str | None, file: Path | None, *, as_json: bool
+) -> None:
+    variables = _variables(project, for_cloud=file is None)
+    settings = parse_settings(variables)
+    if settings.metacortex_store == "sqlite":
+        _check_local(settings)
+    with closing(open_database(settings)) as source:
+        if file is not None:
+            report, advice = _to_file(settings, source, file.expanduser().resolve())
+        elif collection is not None:
+            report, advice = _to_collection(settings, source, variables, collection)
+        else:
+            report, advice = _in_place(settings, source)
+    if as_json:
+        print_json(asdict(report))
+    elif report.passes:
+        say(
+            f"Done, and the counts agree: {report.memories:,} memories. This run embedded "
+            f"{report.embedded:,}, updated {report.changed:,} and removed {report.erased:,}."
+        )
+    say(advice, err=as_json)
+
+
+def _variables(project: str | None, *, for_cloud: bool) -> dict[str, str]:
+    variables = read_variables()
+    if project is not None:
+        variables |= {"METACORTEX_STORE": "firestore", "GOOGLE_CLOUD_PROJECT": project}
+        # As `deploy` reads a laptop's settings: the function has no local model.
+        if for_cloud and variables.get("METACORTEX_EMBEDDER", "local").strip().lower() == "local":
+            variables["METACORTEX_EMBEDDER"] = "gemini"
+    return variables
+
+
+def _check_local(settings: Settings) -> None:
+    if settings.metacortex_url:
+        raise Misconfigured(
+            "`migrate` opens a store itself, and cannot go through METACORTEX_URL. Pass --project "
+            "for a deployment, or unset METACORTEX_URL for the store on this machine."
+        )
+    if not Path(_name(settings)).is_file():
+        raise InvalidInput(
+            f"There is no store at {_name(settings)}. Check METACORTEX_HOME, or pass --project."
+        )
+
+
+def _in_place(settings: Settings, source: Database) -> tuple[Report, str]:
+    if not isinstance(source, FirestoreDatabase):
+        return Report(), (
+            "A local store needs no migration in place. To change its embedding model, name the "
+            "new one in the settings and pass --to-file PATH."
+        )
+    _check_has_memories(settings, source)
+    embedder = ModelBinding(settings, source, make_embedder(settings)).verified()
+    say(f"Completing {_name(settings)}, as embedded by {embedder.model.name}", err=True)
+    report = migrate_in_place(source, embedder, _Progress())
+    return report, "Every memory can now be found by keyword."
+
+
+def _to_file(settings: Settings, source: Database, file: Path) -> tuple[Report, str]:
+    if isinstance(source, SqliteDatabase) and file.exists() and file.samefile(_name(settings)):
+        raise InvalidInput(f"{file} is the store itself. Name a new file.")
+    with closing(SqliteDatabase(file)) as target:
+        report = _copy(settings, source, target, str(file))
+    return report, (
+        "To switch: stop whatever uses the store, and run this once more for late writes. Then "
+        f"move {settings.metacortex_home / DATABASE_FILE} aside with any -wal and -shm file, put "
+        f"{file} in its place, and start with the new model's settings."
+    )
+
+
+def _to_collection(
+    settings: Settings, source: Database, variables: dict[str, str], collection: str
+) -> tuple[Report, str]:
+    if not collection.strip():
+        raise InvalidInput("--to-collection needs a name.")
+    there = parse_settings(
+        variables | {"METACORTEX_STORE": "firestore", "MEMORY_COLLECTION": collection}
+    )
+    if _name(there) == _name(settings):
+        raise InvalidInput(
+            f"{there.memory_collection} is the source, since MEMORY_COLLECTION names it. Name a "
+            "new collection, or leave MEMORY_COLLECTION at the old one until you switch."
+        )
+    with closing(open_database(there)) as target:
+        report = _copy(settings, source, target, _name(there))
+    return report, (
+        "To switch: pause the clients that write, and run this once more for late writes. Then "
+        f"set MEMORY_COLLECTION={there.memory_collection} beside the new model's settings, and "
+        "run `metacortex deploy`."
+    )
+
+
+def _copy(settings: Settings, source: Database, target: Database, target_name: str) -> Report:
+    _check_has_memories(settings, source)
+    # Two collections of one database share every other table.
+    is_beside = isinstance(source, FirestoreDatabase) and isinstance(target, FirestoreDatabase)
+    tables = [table for table in ALL_TABLES if not is_beside or table in PER_COLLECTION]
+    embedder, name = make_embedder(settings), _name(settings)
+    model = f"{embedder.model.name} ({embedder.model.width} wide)"
+    say(f"Copying {name} to {target_name}, embedding with {model}", err=True)
+    return Copy(
+        source, target, source_name=name, tables=tables, embedder=embedder, progress=_Progress()
+    ).run()
+
+
+def _check_has_memories(settings: Settings, source: Database) -> None:
+    """Firestore reads a misspelt collection as an empty one, which would migrate without fault."""
+    if not any(source.store(space).find(Query(MEMORIES, limit=1)) for space in source.spaces()):
+        raise InvalidInput(
+            f"{_name(settings)} holds no memories. If that is the right store, it needs no "
+            "migration; otherwise check --project and MEMORY_COLLECTION."
+        )
+
+
+def _name(settings: Settings) -> str:
+    if settings.metacortex_store == "sqlite":
+        return str((settings.metacortex_home / DATABASE_FILE).resolve())
+    return "/".join(filter(None, [settings.google_cloud_project, settings.memory_collection]))
