@@ -46,7 +46,7 @@ class Report:
             raise click.ClickException(f"{count} of {len(self.findings)} checks failed.")
 
 
-def run_preflight(
+def _preflight(
     gcloud: Gcloud | None, target: Target, report: Report, *, changes: bool, tests: bool
 ) -> tuple[Cleared, Mapping[str, str]]:
     variables: Mapping[str, str] = {}
@@ -69,10 +69,14 @@ def run_preflight(
     return cleared, variables
 
 
+def check(target: Target, report: Report, *, changes: bool, tests: bool) -> None:
+    _preflight(InstalledGcloud(), target, report, changes=changes, tests=tests)
+
+
 def dry_run(target: Target) -> None:
     """Standard output holds only the commands and their comments."""
     report = Report(to_stderr=True)
-    cleared, variables = run_preflight(None, target, report, changes=False, tests=False)
+    cleared, variables = _preflight(None, target, report, changes=False, tests=False)
     say("# For an empty project. A real run skips what exists, and fills in PROJECT_NUMBER.")
     Deployment(None, target, say).run(cleared, variables)
     say(f"# Check it, with the token in {ADMIN_TOKEN}, then print the URLs for clients")
@@ -81,7 +85,7 @@ def dry_run(target: Target) -> None:
 
 def deploy(target: Target, *, changes: bool, tests: bool) -> None:
     gcloud = InstalledGcloud()
-    cleared, variables = run_preflight(gcloud, target, Report(), changes=changes, tests=tests)
+    cleared, variables = _preflight(gcloud, target, Report(), changes=changes, tests=tests)
     say()
     deployment = Deployment(gcloud, target, say)
     deployed = deployment.run(cleared, variables)

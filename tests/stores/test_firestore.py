@@ -1,6 +1,6 @@
 """What only the Firestore store has to get right. The contract suite covers the rest."""
 
-from dataclasses import replace
+import threading
 from datetime import UTC, datetime
 
 import numpy as np
@@ -15,6 +15,7 @@ from metacortex.recall.records import Passage, sketch_of
 from metacortex.recall.terms import pack_terms, terms_of
 from metacortex.stores.base import Check, Delete, Probe, Put, get_one, version_of
 from metacortex.stores.firestore import FirestoreDatabase
+from metacortex.stores.firestore.reader import Reader
 from metacortex.stores.shapes import Query, Range
 from metacortex.stores.tables.memories import EVENTS, FINGERPRINTS, GUARDS, MEMORIES, META
 from tests.support.firestore import earlier_document
@@ -164,6 +165,22 @@ def test_two_common_terms_find_the_one_passage_that_has_both(store):
     crowd = [put(f"a{n}", ["Blue jug.", "Red bowl."][n % 2], n / 10) for n in range(160)]
     store.commit([*crowd, put("zz", "Blue bowl.", 180)])
     assert "zz" in ids(search(store, "blue bowl", breadth=5))
+
+
+def test_the_keyword_side_runs_while_the_model_embeds(store, monkeypatch):
+    store.commit([put("m", "The weir.", 0)])
+    answered, holding = threading.Event(), Reader.holding
+    monkeypatch.setattr(Reader, "holding", lambda *given: (holding(*given), answered.set())[0])
+
+    def slow_model():
+        assert answered.wait(30)
+        return heading(0)
+
+    pool = store.candidates(
+        Probe(scope=Scope(now=1000), vector=slow_model, terms=terms_of("weir"), breadth=40)
+    )
+
+    assert [each.memory_id for each in pool.candidates] == ["m"]
 
 
 def test_problems_name_what_needs_migrating_and_lost_passages(firestore_database, firestore_client):

@@ -12,6 +12,7 @@ from metacortex.stores.base import Put
 from metacortex.stores.firestore import FirestoreDatabase, connection
 from metacortex.stores.shapes import Query
 from metacortex.stores.tables.memories import GUARDS
+from tests.support.world import World
 
 MISSING = (StatusCode.FAILED_PRECONDITION, "The query requires an index. You can create it here")
 NO_VECTOR_INDEX = (StatusCode.FAILED_PRECONDITION, "Missing vector index configuration.")
@@ -105,6 +106,20 @@ def test_checking_indexes_names_each_one_that_is_missing_or_building(refusing):
     assert all("building" in fault for fault in refusing(BUILDING)[0].check_indexes(768))
     with pytest.raises(Misconfigured, match="denied"):
         refusing(DENIED)[0].check_indexes(768)
+
+
+@pytest.mark.parametrize(("refusal", "cause"), [(MISSING, "missing"), (BUILDING, "still building")])
+def test_a_client_is_told_of_an_index_that_is_not_ready(
+    refusing, local_embedder, home, refusal, cause
+):
+    world = World(refusing(refusal)[0], local_embedder, home)
+
+    reply = world.rpc("tools/call", {"name": "search_context", "arguments": {"query": "weir"}})
+
+    assert reply.status_code == 200
+    assert f"index is {cause}" in reply.json["result"]["content"][0]["text"]
+    found = [each for each in world.call("diagnose")["findings"] if each["check"] == "indexes"]
+    assert any("memory_vectors on" in each["detail"] and cause in each["detail"] for each in found)
 
 
 def test_missing_credentials_say_how_to_sign_in(monkeypatch, tmp_path):

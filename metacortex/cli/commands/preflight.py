@@ -4,7 +4,6 @@ import click
 
 from metacortex.cli import cloud_options
 from metacortex.cli.output import json_option, say
-from metacortex.cloud.gcloud import InstalledGcloud
 from metacortex.cloud.target import Target
 
 
@@ -13,8 +12,7 @@ from metacortex.cloud.target import Target
 @json_option
 def command(as_json: bool, allow_dirty: bool, skip_tests: bool, **options: Any) -> None:
     """Check what `deploy` needs, and change nothing."""
-    from metacortex.cli.deploying import Report, run_preflight
+    from metacortex.cli.deploying import Report, check
 
-    target, report = Target(**options), Report(as_json)
-    run_preflight(InstalledGcloud(), target, report, changes=not allow_dirty, tests=not skip_tests)
+    check(Target(**options), Report(as_json), changes=not allow_dirty, tests=not skip_tests)
     say("Ready to deploy.", err=as_json)
