@@ -1,6 +1,7 @@
 """What only the Firestore store has to get right. The contract suite covers the rest."""
 
 import threading
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
