@@ -125,3 +125,11 @@ def test_deep_search_lets_the_model_choose_a_section_and_survives_its_failure(la
     (match,) = laptop.call("search_context", query="winter chores", deep=True)["matches"]
     assert match["section"] == "Sails"
     assert laptop.search("winter chores", deep=True) == [id]
+
+
+def test_a_query_of_many_words_that_always_meet_works_under_every_filter(world):
+    text = "amber birch cedar dune elm fjord glen heath isle juniper knoll larch moor"
+    ids = {world.remember(f"{text} {n}", topic="t", tags=["a"]) for n in range(2)}
+    for words in range(5, 14):
+        query = " ".join(text.split()[:words])
+        assert set(world.search(query, filter_topic="t", filter_tags=["a"])) == ids

@@ -61,7 +61,7 @@ class Reader:
     def holding(self, within: Select, groups: Sequence[Sequence[int]], wanted: int) -> list[Hit]:
         """Up to `wanted` passages in the scope that hold all the terms of one of the groups."""
         first_page = math.ceil(wanted * _SPARE_FOR_FILTERS) if self._filters else wanted
-        matches = self.collections.stream(replace(within, terms=groups, limit=first_page))
+        matches = self.collections.stream(replace(within.holding(groups), limit=first_page))
         admitted = (hit for hit in map(Hit.of, matches) if self.scope.admits(hit.memory))
         hits = list(islice(admitted, wanted))
         self.billed.append(max(1, len(hits)))

@@ -1,7 +1,8 @@
 """The one way to build a Firestore query. It refuses any that no declared index serves."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 from metacortex.recall.records import Vector
@@ -13,6 +14,8 @@ from metacortex.stores.shapes import Query, Range, Scalar, Shape, Table
 # Firestore's limits on the alternatives in one query, and on the results of a vector search.
 MOST_ALTERNATIVES = 30
 MOST_NEAREST = 1000
+# Its limit on filters and sort orders. A filter beside alternatives counts once for each of them.
+_MOST_FILTERS = 100
 
 _NAME = "__name__"
 
@@ -59,6 +62,13 @@ class Select:
             descending=query.descending,
             narrow=query.narrow,
         )
+
+    def holding(self, groups: Sequence[Sequence[int]]) -> "Select":
+        """Narrowed to the first of these groups of terms: as many as one query can take."""
+        beside = len(self.equal) + bool(self.contains)
+        filters = accumulate(len(group) + beside for group in groups)
+        # One is left for the order by id that a second page needs.
+        return replace(self, terms=groups[: sum(count < _MOST_FILTERS for count in filters)])
 
     @property
     def ranges(self) -> list[Range]:
