@@ -2,6 +2,7 @@
 
 import base64
 import mimetypes
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -63,7 +64,7 @@ def text_or_stdin(text: str | None) -> str | None:
     if text != "-":
         return text
     # No character takes more than four bytes, so this is enough to see that it is too long.
-    data = click.get_binary_stream("stdin").read(4 * limits.CONTENT_CHARS + 8)
+    data = sys.stdin.buffer.read(4 * limits.CONTENT_CHARS + 8)
     try:
         return decode_text(data)
     except UnicodeDecodeError:
