@@ -1,4 +1,6 @@
-"""English words that a stemmer does not deal with."""
+"""What search knows of English, beyond its stemmer."""
+
+import re
 
 _STOP_WORDS = """
 a about above after again against all also am an and any are as at be because been before being
@@ -39,3 +41,35 @@ BASE_FORMS = {
     for base, forms in (entry.split(":") for entry in _IRREGULAR.split())
     for form in forms.split(",")
 }
+
+
+def _any_of(words: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{words})\b", re.IGNORECASE)
+
+
+FIRST_PERSON = _any_of("i|my|me|mine|we|our")
+SECOND_PERSON = _any_of("you|your")
+VAGUE_TIME = _any_of(r"recently|lately|ago|since|other day|\d+ (?:years|months|weeks|days)")
+NUMBER = _any_of(r"\d\w*|two|three|four|five|six|seven|eight|nine|ten|twice")
+
+# What kind of answer a question wants, and whose.
+ASKS_TIME = _any_of(
+    "when|how long|(?:what|which) (?:date|day|month|year|time)|how many (?:days|weeks|months|years)"
+)
+ASKS_NUMBER = _any_of("how (?:many|much|long|old|often)")
+ASKS_NAME = _any_of("who|where|which|name[sd]?|called")
+ABOUT_USER = _any_of("i|my|me|mine|we|our|the user")
+ABOUT_ASSISTANT = _any_of(
+    "did you|you (?:said|told|gave|wrote|made|[a-z]{3,12}ed)|the assistant"
+    "|your (?:advice|answer|suggestions?|recommendations?)"
+)
+# Words about the asking, which the answer has no reason to hold.
+FRAMING = """
+mention tell remind remember recall summary summarize summarise give list show please kind type sort
+conversation discuss discussion talk say ask know help suggest want thing many much like likely
+"""
+# Common words of other languages in Latin letters, none of them a word of English.
+NOT_ENGLISH = _any_of(
+    "der|das|und|ist|nicht|ein|eine|wie|wo|wann|welche[rsn]?|ich|wer|le|les|une|est|des|quel(?:le)?"
+    "|dans|que|qui|el|los|las|una|del|por|para|il|che|di|della|uma|não|het|een|wat|waar|jest|och"
+)

@@ -44,6 +44,9 @@ _STEMMERS = (("\u0400", "\u04ff", "russian"), ("\u0600", "\u06ff", "arabic"),
              ("\u0900", "\u097f", "hindi"), ("\u0370", "\u03ff", "greek"))  # fmt: skip
 _per_thread = threading.local()
 
+# The words that a stretch of text gives, with its start and end.
+Stretch = tuple[tuple[str, ...], int, int]
+
 
 def words(text: str) -> list[str]:
     """Normalised and stemmed, in order, with repeats and without stop words.
@@ -53,8 +56,7 @@ def words(text: str) -> list[str]:
     return [word for found, _, _ in scan(text) for word in found]
 
 
-def scan(text: str) -> Iterator[tuple[tuple[str, ...], int, int]]:
-    """The words that each stretch of a text gives, with its start and end."""
+def scan(text: str) -> Iterator[Stretch]:
     for chunk in _CHUNK.finditer(text):
         found = _pairs(chunk[0]) if chunk[1] else _spaced(chunk[0][:WORD_CHARS])
         if found:

@@ -5,15 +5,25 @@ from typing import NamedTuple
 
 from metacortex.domain.memory import Memory
 from metacortex.models.base import Embedder
+from metacortex.recall.dates import (
+    Period,
+    calendar_periods,
+    date_terms,
+    day_of,
+    relative_periods,
+)
+from metacortex.recall.late import pack_signs, word_vectors
 from metacortex.recall.passages import LONGEST_PASSAGE, cut
-from metacortex.recall.records import Passage
-from metacortex.recall.terms import pack_terms, terms_of
+from metacortex.recall.records import Embedding, Passage
+from metacortex.recall.terms import pack, scan, term_of, terms_of
+from metacortex.recall.traits import pack_traits
 
 
 class _Source(NamedTuple):
     text: str
     labels: str
     cues: tuple[str, ...]
+    day: int
 
 
 class _Piece(NamedTuple):
@@ -30,26 +40,31 @@ def index_text(memory: Memory) -> Hashable:
 
 def passages_for(embedder: Embedder, memories: Sequence[Memory]) -> list[list[Passage]]:
     """The passages of each memory, then its cues, from one call to the model."""
-    pieces = [_pieces(_source(memory)) for memory in memories]
+    sources = [_source(memory) for memory in memories]
+    pieces = [_pieces(source) for source in sources]
     texts = [piece.text for group in pieces for piece in group]
     embeddings = iter(embedder.embed(texts, "document") if texts else ())
     return [
-        [
-            Passage(
-                *piece.span,
-                next(embeddings).vector,
-                pack_terms(f"{piece.text}\n{piece.labels}"),
-                is_cue=piece.is_cue,
-            )
-            for piece in group
-        ]
-        for group in pieces
+        [_passage(piece, next(embeddings), source.day) for piece in group]
+        for source, group in zip(sources, pieces, strict=True)
     ]
+
+
+def _passage(piece: _Piece, embedding: Embedding, day: int) -> Passage:
+    stretches = list(scan(piece.text))
+    named = calendar_periods(piece.text) + relative_periods(piece.text, day)
+    periods = [Period(day, day + 1), *named] if piece.span[0] == 0 else named
+    terms = [term_of(word) for words, _, _ in stretches for word in words]
+    terms += terms_of(piece.labels)
+    terms += dict.fromkeys(term for period in periods for term in date_terms(period))
+    traits = pack_traits(piece.text, names_time=bool(named))
+    signs = pack_signs(word_vectors(embedding, stretches)[0])
+    return Passage(*piece.span, embedding.vector, pack(terms), traits + signs, piece.is_cue)
 
 
 def _source(memory: Memory) -> _Source:
     labels = "\n".join(filter(None, [memory.headline, memory.speaker, *memory.tags]))
-    return _Source(memory.text, labels, memory.cues)
+    return _Source(memory.text, labels, memory.cues, day_of(memory.happened_at))
 
 
 def _pieces(source: _Source) -> list[_Piece]:

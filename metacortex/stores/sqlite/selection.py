@@ -15,7 +15,7 @@ from metacortex.stores.sqlite.vectors import Nearness
 # Of a long memory, each side brings this many passages. Its first one comes too.
 PASSAGES_A_MEMORY = 3
 # Neighbours are brought for this many of each side's best memories.
-LEADERS = 10
+LEADERS = 15
 
 
 class Side(Protocol):

@@ -1,0 +1,95 @@
+"""The candidates of a search as arrays: a row for each passage, or for each memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metacortex.recall.records import Candidate, Vector
+from metacortex.recall.terms import terms_of
+from metacortex.recall.traits import unpack_traits
+
+Array = NDArray[Any]
+
+NO_SESSION = "-"
+# Marks the threads of a second space, whose positions have nothing to do with the first's.
+OTHER_SPACE = "+"
+# Fewer candidates than this under one "Name:" are not a speaker's, but perhaps a heading's.
+REGULAR = 5
+ROLES = ("user", "assistant")
+# Further than any position, so that memories of two threads are never near each other.
+_THREAD_GAP = 1 << 32
+
+
+class Field:
+    """Memories stand in the order of their threads, each with its passages in order."""
+
+    def __init__(self, candidates: Sequence[Candidate]) -> None:
+        self.passages = passages = sorted(
+            candidates, key=lambda c: (c.thread, c.position or 0, c.memory_id, c.ordinal)
+        )
+        ids = [each.memory_id for each in passages]
+        starts = [at for at, id in enumerate(ids) if not at or id != ids[at - 1]]
+        self.first = np.array(starts)
+        self.memories = memories = [passages[at] for at in starts]
+        self.size = len(memories)
+
+        sketches = np.frombuffer(b"".join([each.sketch for each in passages]), np.int8)
+        self.vectors = unit(sketches.reshape(len(passages), -1).astype(np.float32))
+        self.terms = np.frombuffer(b"".join([each.terms for each in passages]), "<u4")
+        self.lengths = np.array([len(each.terms) // 4 for each in passages])
+        self.passage_of_term = np.repeat(np.arange(len(passages)), self.lengths)
+        self.traits = unpack_traits([each.tokens for each in memories])
+
+        threads: dict[str, int] = {}
+        self.thread = np.array([threads.setdefault(m.thread, len(threads)) for m in memories])
+        places = [
+            -(at + 1) * 1_000 if each.position is None else each.position
+            for at, each in enumerate(memories)
+        ]
+        self.place = self.thread * _THREAD_GAP + np.array(places)
+        sessions = [name.removesuffix(OTHER_SPACE) != NO_SESSION for name in threads]
+        self.has_session = np.array(sessions)[self.thread]
+        self.is_turn = np.array([each.is_turn for each in memories])
+        given = np.array([speaker_term(each.speaker) if each.speaker else 0 for each in memories])
+        self.has_speaker = given > 0
+        self.speaker = np.where(self.has_speaker, given, self.traits["label"])
+        lines = Counter(self.speaker.tolist())
+        self.regulars = {name for name, count in lines.items() if name and count >= REGULAR}
+        self.speakers = self.regulars.union(given[self.has_speaker].tolist())
+
+    def best(self, by_passage: Array) -> Array:
+        """For each memory, the most that any of its passages has."""
+        if len(self.passages) == self.size:
+            return by_passage
+        return np.maximum.reduceat(by_passage, self.first)
+
+    def places_of(self, terms: Sequence[int]) -> Array:
+        """For each term of each passage, its index among these distinct terms, or -1."""
+        if not terms:
+            return np.full(len(self.terms), -1)
+        wanted = np.array(terms, "<u4")
+        order = wanted.argsort()
+        at = order[np.minimum(wanted[order].searchsorted(self.terms), len(terms) - 1)]
+        return np.where(wanted[at] == self.terms, at, -1)
+
+    def counts(self, places: Array, width: int) -> Array:
+        """How often each passage holds each of the terms that `places_of` was given."""
+        found = places >= 0
+        cells = self.passage_of_term[found] * width + places[found]
+        rows = len(self.passages)
+        return np.bincount(cells, minlength=rows * width).reshape(rows, width)
+
+
+@lru_cache(maxsize=1_024)
+def speaker_term(speaker: str) -> int:
+    """A speaker is known by the first word of their name."""
+    return next(iter(terms_of(speaker)), 1)
+
+
+def unit(rows: Vector) -> Vector:
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return np.asarray(rows / (lengths[:, None] + np.float32(1e-6)))

@@ -1,0 +1,108 @@
+"""Putting candidates in order, and saying how sure each one is.
+
+The order comes from a weighted sum of signals, which compares the candidates of one query. The
+score comes from the match alone, so that it means the same for every query.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from metacortex.recall.field import Array, Field
+from metacortex.recall.matching import Query
+from metacortex.recall.records import Candidate
+from metacortex.recall.signals import Signals
+from metacortex.recall.weights import WITH_WORDS, WITHOUT_WORDS
+
+# A turn gains about this share of its own match from its conversation, and a note has none.
+STANDALONE_SHARE = 0.4
+# Raw turns step back by this, and the more the further down they stand among turns, so that many
+# about one subject cannot bury the one memory that somebody chose to keep.
+TURN_HANDICAP, TURN_HANDICAP_GROWTH = 0.7, 0.8
+
+# From likeness of meaning, and from the share of the query's keywords held, to a score. Texts on
+# another subject seldom pass 0.3 and 0.2.
+_MEANING_SCORE = ((0.1, 0.3, 0.45, 0.7, 1.0), (0.0, 0.2, 0.5, 0.8, 1.0))
+_KEYWORD_SCORE = ((0.0, 0.2, 0.5, 1.0), (0.0, 0.06, 0.36, 0.75))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tuning:
+    keyword_weight: float = 1.0
+    token_vectors: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Ranked:
+    passage: Candidate  # the one that matched
+    score: float
+    reasons: Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    results: list[Ranked]
+    term_weights: Mapping[int, float]
+
+
+def rank(
+    query: Query,
+    candidates: Sequence[Candidate],
+    tuning: Tuning,
+    *,
+    limit: int,
+    explain: bool = False,
+) -> Ranking:
+    """The best memories among at least one candidate, best first."""
+    field = Field(candidates)
+    signals = Signals(query, field, token_vectors=tuning.token_vectors)
+    parts = _parts(signals, field, tuning)
+    total = np.sum(list(parts.values()), axis=0)
+    # Of two that match alike, the later is the likelier to be true.
+    order = np.lexsort(([-each.occurred_at for each in field.memories], -total.round(6)))
+    scores = _falling(_sureness(signals, tuning)[order])
+    ends = [*field.first[1:].tolist(), len(field.passages)]
+    results = []
+    for at, score in zip(order[:limit].tolist(), scores.tolist(), strict=False):
+        first = int(field.first[at])
+        passage = field.passages[first + int(signals.by_passage[first : ends[at]].argmax())]
+        reasons = {name: float(part[at]) for name, part in parts.items()} if explain else {}
+        results.append(Ranked(passage, score, reasons))
+    return Ranking(results, signals.keywords.weights)
+
+
+def family_of(signal: str) -> str:
+    return signal.partition(".")[0]
+
+
+def _parts(signals: Signals, field: Field, tuning: Tuning) -> dict[str, Array]:
+    """What each family of signals adds to each memory's rank."""
+    parts: defaultdict[str, Array] = defaultdict(lambda: np.zeros(field.size))
+    for name, weight in (WITH_WORDS if signals.has_words else WITHOUT_WORDS).items():
+        if "keywords" in name:
+            weight *= tuning.keyword_weight
+        parts[family_of(name)] += weight * signals.columns[name]
+    talk = signals.threads.talk
+    if (alone := talk.max() - talk).any():
+        own = sum(parts.get(name, 0) for name in ("meaning", "keywords", "words", "length"))
+        parts["context"] += STANDALONE_SHARE * alone * np.maximum(own, 0)
+    if field.is_turn.any() and not field.is_turn.all():
+        turns = np.flatnonzero(field.is_turn)
+        turns = turns[np.argsort(-np.sum(list(parts.values()), axis=0)[turns], kind="stable")]
+        steps = TURN_HANDICAP_GROWTH * np.log1p(np.arange(len(turns)))
+        parts["raw turn"][turns] = -TURN_HANDICAP - steps
+    return parts
+
+
+def _sureness(signals: Signals, tuning: Tuning) -> Array:
+    by_meaning = np.interp(signals.meaning.best, *_MEANING_SCORE)
+    by_keywords = np.interp(signals.keywords.coverage, *_KEYWORD_SCORE)
+    return np.asarray(1 - (1 - by_meaning) * (1 - by_keywords * min(1, tuning.keyword_weight)))
+
+
+def _falling(scores: Array) -> Array:
+    """Halfway between the least above each and the most below it, so that none rises."""
+    above, below = np.minimum.accumulate(scores), np.maximum.accumulate(scores[::-1])[::-1]
+    return np.asarray((above + below) / 2)

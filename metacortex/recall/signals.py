@@ -1,0 +1,150 @@
+"""The evidence for each candidate, a named column at a time. `weights.py` gives each its worth."""
+
+import numpy as np
+
+from metacortex.recall.dates import day_of
+from metacortex.recall.field import ROLES, Array, Field, speaker_term
+from metacortex.recall.matching import Keywords, Meaning, Query, match_words
+from metacortex.recall.threads import Threads
+
+# A turn of this many terms leans on its neighbours 1/e as much as a bare "Yes".
+SELF_CONTAINED_TERMS = 40
+# A subject fades by 1/e over this many turns.
+SUBJECT_TURNS = 12
+# What a word counts for when it stands this many turns away. An answer follows its question.
+WINDOW = {-2: 0.8, -1: 0.9, 1: 0.7, 2: 0.6}
+# A word this near to the query's already counts in full as a related one.
+RELATED_WORD = 0.35
+# People tell of things in the week after, and seldom long before.
+DAYS_AFTER, DAYS_BEFORE = 7, 2
+_DAYS_A_YEAR = 365.25
+
+
+class Signals:
+    def __init__(self, query: Query, field: Field, *, token_vectors: bool) -> None:
+        self._question, self._field = query.question, field
+        self.threads = Threads(field)
+        self.meaning = meaning = Meaning(query, field)
+        self.keywords = keywords = Keywords(query, field)
+        self.by_passage = meaning.by_passage + keywords.by_passage / 2
+        passages = np.array([max(1, each.passages) for each in field.memories])
+        self._spare = 1 - 1 / passages
+        self._leans = np.exp(-field.lengths[field.first] / SELF_CONTAINED_TERMS) / passages
+        self._asked = self.threads.beside(field.traits["asks"], -1)
+
+        subject = self.threads.subjects @ query.embedding.vector
+        subject *= query.trust / (1 - meaning.floor) ** 0.5
+        self.columns: dict[str, Array] = {
+            "meaning": meaning.best,
+            "meaning.opening": meaning.by_passage[field.first],
+            "meaning.subject": subject * self.threads.talk,
+            "keywords": keywords.best,
+            "keywords.opening": keywords.opening,
+            "keywords.rarity": keywords.rarity,
+            "keywords.phrase": np.log1p(keywords.phrases()),
+            # The best of many passages wins by chance. As a share of the match, the discount
+            # never puts a text that does not match above one that does.
+            "length": -self._spare * np.maximum(field.best(self.by_passage), 0),
+            "length.turn": -self._spare * self.threads.talk,
+        }
+        self._add_context("keywords", keywords.held, keywords.even)
+        strength = subject + (keywords.best + self.columns["length"]) / 2
+
+        promise = self.by_passage.copy()
+        promise[field.first] += 1 - self._spare / 2
+        words = match_words(query, field, keywords, promise) if token_vectors else None
+        self.has_words = words is not None
+        if words:
+            alike = words.by_passage @ words.weights
+            self.by_passage = self.by_passage + alike
+            each = words.by_memory
+            self.columns |= {
+                "words": field.best(alike),
+                "words.opening": alike[field.first],
+                "words.related": np.minimum(each, RELATED_WORD) @ words.weights,
+                "words.standing": each @ (words.weights / (each.std(axis=0) + 0.05)) / 5,
+            }
+            self._add_context("words", each, words.weights)
+            strength = (subject + self.columns["length"]) / 2 + self.columns["words"]
+        self._add_speaker()
+        self._add_neighbours(strength)
+        self._add_dates()
+        self._add_wording()
+
+    def _add_context(self, name: str, held: Array, weights: Array) -> None:
+        """The query's words that a turn lacks, but that are said around it."""
+        threads = self.threads
+        around = {step: threads.beside(held, step) for step in WINDOW}
+        window = np.maximum.reduce([held, *(around[step] * WINDOW[step] for step in WINDOW)])
+        gains = {
+            "question": np.maximum(around[-1] - held, 0) @ weights * self._asked,
+            "window": (window - held) @ weights,
+            "stretch": (threads.nearby(held, SUBJECT_TURNS) - held) @ weights,
+        }
+        self.columns |= {f"context.{name}_{key}": gain * self._leans for key, gain in gains.items()}
+
+    def _add_neighbours(self, strength: Array) -> None:
+        threads, rows = self.threads, np.arange(self._field.size)
+        lead = np.maximum(strength - np.sort(strength)[len(rows) // 2], 0)
+        session = threads.nearby(lead[:, None], SUBJECT_TURNS)[:, 0] * threads.talk
+        best = np.exp(1.5 * (strength - strength.max()) / (strength.std() + 0.02))
+        best *= np.exp(1.5 * self.columns["speaker"])
+        self.columns |= {
+            "context.answer": threads.beside(lead, -1) * self._asked * self._leans,
+            "context.follow_up": threads.beside(lead, -2) * self._leans,
+            "context.reply": threads.beside(lead, 1),
+            "context.session": session,
+            "context.session_time": session * self._question.wants_time,
+            "context.like_the_best": threads.resemblance @ best / best.sum() * threads.talk,
+            # A turn that only echoes the one before it is seldom where a thing was said.
+            "context.new_subject": -threads.resemblance[rows, threads.row(-1)] * threads.link(-1),
+        }
+
+    def _add_speaker(self) -> None:
+        """Only ever against a memory, so that one without a speaker loses nothing."""
+        field, question, named = self._field, self._question, self.keywords.speakers
+        others = first = role = np.zeros(field.size)
+        if named:
+            columns = [question.terms.index(term) for term in named]
+            about = self.keywords.held[:, columns].any(axis=1) & (field.speaker == 0)
+            others = ((field.speaker[:, None] == named).any(axis=1) | about) - 1.0
+            first = ((field.speaker == named[0]) | about) - 1.0
+        if question.role:
+            role = -1.0 * (field.speaker == speaker_term(ROLES[question.role == ROLES[0]]))
+        self.columns |= {"speaker": others, "speaker.first": first, "speaker.role": role}
+
+    def _add_dates(self) -> None:
+        near = inside = named = np.zeros(self._field.size)
+        for period in self._question.periods:
+            days = np.array([day_of(each.occurred_at) for each in self._field.memories], float)
+            if period.yearly:
+                half = _DAYS_A_YEAR / 2
+                days = period.start + np.round((days - period.start + half) % _DAYS_A_YEAR - half)
+            after = np.maximum(days - period.end + 1, 0)
+            before = np.maximum(period.start - days, 0)
+            near = np.maximum(near, np.exp(-after / DAYS_AFTER - before / DAYS_BEFORE))
+            inside = np.maximum(inside, after + before == 0)
+        if self._question.dates:
+            named = self.keywords.dates.mean(axis=1)
+        self.columns |= {"date": near, "date.inside": inside, "date.named": named}
+
+    def _add_wording(self) -> None:
+        field, question, talk = self._field, self._question, self.threads.talk
+        traits = field.traits
+        # Among turns, those that state something of the speaker hold the facts.
+        manners = {
+            "wording.statement": -1.0 * traits["ends_asking"],
+            "wording.own_life": 1.0 * (traits["first_person"] > 0),
+            "wording.not_about_you": -np.log1p(traits["second_person"], dtype=float),
+            "wording.names": 1.0 * traits["name"],
+            "wording.substance": np.log(np.minimum(field.lengths[field.first], 40) + 3),
+        }
+        share = talk / (talk.sum() + 1e-9)
+        self.columns |= {name: (each - each @ share) * talk for name, each in manners.items()}
+        # Being the right kind of answer counts only beside a match.
+        fits = np.clip(2 * self._field.best(self.by_passage), 0, 1)
+        self.columns |= {
+            "wording.time": fits * traits["time"] * (question.wants_time or bool(question.periods)),
+            "wording.number": fits * traits["number"] * question.wants_number,
+            "wording.name": fits * traits["name"] * question.wants_name,
+        }
