@@ -83,10 +83,12 @@ def document(runtime: Runtime, url: str) -> Document:
         return {"post": operation(tool, tag, id, status) | {"requestBody": body}}
 
     def with_parameters(tool: Tool, place: str, id: str | None = None) -> Document:
-        needed = tool.input_schema.get("required", ())
+        body = bodies[tool.name]
+        needed = body.get("required", ())
         parameters = [
             {"name": name, "in": place, "required": name in needed, "schema": schema}
-            for name, schema in tool.input_schema["properties"].items()
+            for name, either in body["properties"].items()
+            for schema in either.get("anyOf", [either])[:1]
         ]
         return operation(tool, "tokens", id) | {"parameters": parameters}
 
@@ -144,13 +146,13 @@ def _schemas(tools: list[Tool]) -> tuple[Document, Document, Document]:
 
 
 def _body(schema: Document) -> Document:
-    """An argument that is null counts as left out, whatever its name."""
+    """An argument that is null counts as left out."""
     needed = schema.get("required", ())
     properties = {
         name: each if name in needed else _or_null(each)
         for name, each in schema["properties"].items()
     }
-    body = {"type": "object", "properties": properties, "additionalProperties": {"type": "null"}}
+    body = {"type": "object", "properties": properties, "additionalProperties": False}
     return body | ({"required": needed} if needed else {})
 
 

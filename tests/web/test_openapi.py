@@ -1,0 +1,84 @@
+"""The OpenAPI document says what the server does."""
+
+import re
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+
+from metacortex.web.openapi import DOCUMENT
+from tests.support.world import bearer
+
+EXAMPLES = 4
+# How `tools/arguments.py` words a fault that a schema can describe.
+FAULT_OF_SHAPE = re.compile(r"is not an argument|is required\.|Input should be (?!a valid integer)")
+
+
+@pytest.fixture
+def schema(laptop):
+    import schemathesis
+
+    return schemathesis.openapi.from_wsgi(DOCUMENT, laptop.app)
+
+
+def operations(schema):
+    return [result.ok() for result in schema.get_all_operations()]
+
+
+def test_the_document_is_valid_and_names_every_route_and_tool(laptop, schema):
+    schema.validate()
+    routes = {
+        (method, rule.rule.replace("<name>", tool).replace("<prefix>", "{prefix}"))
+        for rule in laptop.app.url_map.iter_rules()
+        if rule.rule.startswith(("/api/v1/", "/admin/v1/")) and rule.rule != DOCUMENT
+        for method in rule.methods - {"HEAD", "OPTIONS"}
+        for tool in laptop.runtime.registry.tools
+    }
+    assert {(each.method.upper(), each.path) for each in operations(schema)} == routes
+    ids = [each.definition.raw["operationId"] for each in operations(schema)]
+    assert len(set(ids)) == len(ids)
+
+
+def test_generated_requests_are_answered_as_the_document_says(laptop, schema):
+    from schemathesis import GenerationMode
+    from schemathesis.specs.openapi.checks import positive_data_acceptance
+
+    laptop.remember("The hedge is cut in February.", tags=["garden"], kind="task")
+
+    def fuzz(operation, mode):
+        @settings(
+            max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+        )
+        @given(operation.as_strategy(generation_mode=mode))
+        def run(case):
+            # No schema can say that a cursor is real, or that two topics must differ.
+            reply = case.call_and_validate(
+                headers=bearer(), excluded_checks=[positive_data_acceptance]
+            )
+            if mode is GenerationMode.POSITIVE and reply.status_code == 400:
+                assert not FAULT_OF_SHAPE.search(reply.json()["error"]["message"])
+
+        run()
+
+    for operation in operations(schema):
+        fuzz(operation, GenerationMode.POSITIVE)
+        if operation.body or operation.query:
+            fuzz(operation, GenerationMode.NEGATIVE)
+
+
+def test_real_results_have_the_documented_shapes(laptop, schema):
+    def call(tool, **body):
+        case = schema[f"/api/v1/tools/{tool}"]["POST"].Case(body=body)
+        reply = case.call_and_validate(headers=bearer())
+        assert reply.status_code == 200
+        return reply.json()
+
+    rich = {"kind": "fact", "tags": ["garden"], "valid_from": 1_700_000_000_000, "confidence": 1}
+    old = call("remember_context", content="The hedge is cut in February.", **rich)["item"]["id"]
+    new = call("remember_context", content="The hedge is cut in March.")["item"]["id"]
+    call("deprecate_context", id=old, superseding_id=new)
+    call("update_context", id=new, headline="Hedge")
+    for tool in ("fetch_context", "fetch", "restore_context", "forget_context"):
+        call(tool, id=old)
+    for tool in ("search_context", "search", "forget_context"):
+        call(tool, query="hedge")
+    assert call("list_context")["items"] and call("memory_stats")["total"] == 1
