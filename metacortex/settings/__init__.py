@@ -1,7 +1,9 @@
 """Every setting, read from the environment and `.env` files and validated once."""
 
 import io
+import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -26,6 +28,12 @@ FUNCTION_DEFAULTS = {
     "METACORTEX_EMBEDDER": "gemini",
     "METACORTEX_CHAT": "gemini",
 }
+
+# What a web page, a word processor or a join of two files leaves in a copied line.
+_INVISIBLE = re.compile("[\ufeff\u200b\u2060\x1a]")
+_CURLY_QUOTED = re.compile(r"^([^=\n]*=[ \t]*)[“”„‘’]([^'\n]*)[“”‘’][ \t]*$", re.MULTILINE)
+# Between double quotes, the `\t` of `C:\temp` would be read as a tab.
+_WINDOWS_PATH = re.compile(r'^([^=\n]*=[ \t]*)"([A-Za-z]:\\(?!\\)[^"\n]*)"', re.MULTILINE)
 
 
 class Settings(
@@ -94,16 +102,27 @@ def _read_env_file(path: Path) -> dict[str, str]:
         text = decode_text(path.read_bytes())
     except (OSError, UnicodeDecodeError) as error:
         raise Misconfigured(f"Cannot read {path}: {error}") from None
+    text = _CURLY_QUOTED.sub(r"\1'\2'", _INVISIBLE.sub("", text))
+    text = _WINDOWS_PATH.sub(
+        lambda found: found[1] + json.dumps(found[2], ensure_ascii=False), text
+    )
     variables = {}
     for line in parse_stream(io.StringIO(text)):
-        name = (line.key or "").upper()
+        name, written = (line.key or "").upper().removeprefix("$ENV:"), line.original.string
+        if line.value in ("[", "[{") and name.lower() in Settings.model_fields:
+            raise Misconfigured(f"{path}: put {name} on one line, or between single quotes.")
         if line.value:
             variables[name] = line.value
         # The file may serve other programs too, so only a broken line of ours stops anything.
-        elif (line.error or line.value is None) and (ours := _setting_in(line.original.string)):
-            raise Misconfigured(
-                f"{path}: cannot read the line of {ours}. Write it as {ours}=value."
-            )
+        elif line.error or line.value is None:
+            first, *swallowed = written.strip().split("\n")
+            if ours := _setting_in(first):
+                raise Misconfigured(
+                    f"{path}: cannot read the line of {ours}. Write it as {ours}=value, with "
+                    "single quotes around a value that holds double ones."
+                )
+            if ours := next(filter(None, map(_setting_in, swallowed)), None):
+                raise Misconfigured(f"{path}: a quote that opens above {ours} is not closed.")
     return variables
 
 

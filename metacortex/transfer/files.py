@@ -110,8 +110,13 @@ def files_under(path: Path, name: str | None = None) -> Generator[File | Skip, N
 
 def _on_disk(path: Path, name: str) -> File:
     stat = path.stat()
-    opener = partial(path.open, "rb")
-    return File(_printable(name), str(path), stat.st_size, opener, stat.st_mtime_ns // 10**6)
+    return File(
+        _printable(name),
+        str(path),
+        stat.st_size,
+        lambda: path.open("rb"),
+        stat.st_mtime_ns // 10**6,
+    )
 
 
 def _printable(name: str) -> str:
@@ -169,7 +174,7 @@ class _Walk:
             if package := next((_PACKAGES[n] for n in _PACKAGES if n in archive.NameToInfo), None):
                 markup = (m.file_size for m in members if m.filename.endswith((".xml", ".rels")))
                 replace(file, size=sum(markup)).require_under(limits.OFFICE_XML_BYTES)
-                yield replace(file, opener=partial(nullcontext, stream), package=package)
+                yield replace(file, opener=lambda: nullcontext(stream), package=package)
                 return
             _check_depth(depth)
             self._count(files=len(members), size=unpacked)
@@ -197,7 +202,7 @@ class _Walk:
             with self._copy(gzip.GzipFile(fileobj=raw), file) as copy:
                 name, size = file.name.removesuffix(".gz"), copy.tell()
                 self._count(size=size)
-                inner = replace(file, name=name, size=size, opener=partial(nullcontext, copy))
+                inner = replace(file, name=name, size=size, opener=lambda: nullcontext(copy))
                 yield from self.unpack(inner, depth + 1)
 
     @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 
 from metacortex.domain.errors import InvalidInput, RateLimited, Unavailable
 from metacortex.domain.words import shorten
+from metacortex.service.importing.batch import FORGOTTEN
 from metacortex.transfer.backup import is_backup
 from metacortex.transfer.batch import Batch, Batches, call_patiently
 from metacortex.transfer.files import File, files_under
@@ -79,11 +80,19 @@ class _Run:
         state = Progress("checking" if dry_run else "importing", 0, self._source.size())
         self._progress(state)
         flags = {"dry_run": dry_run, "bring_back": self._options.bring_back}
-        for batch in self._source.batches():
+        with_forgotten = set()
+        for number, batch in enumerate(self._source.batches()):
             if batch.has_dry_run or not dry_run:
                 arguments = batch.arguments | (flags if batch.has_dry_run else {})
-                _count(report, batch, call_patiently(self._call, batch.tool, arguments))
+                _count(report, batch, reply := call_patiently(self._call, batch.tool, arguments))
+                if any(outcome["reason"] == FORGOTTEN.reason for outcome in reply["outcomes"]):
+                    with_forgotten.add(number)
             self._progress(state := replace(state, done=state.done + batch.size))
+        if with_forgotten and not dry_run and isinstance(self._source, Backup):
+            # The sessions have come in since, and the store has no other copy of what to cut.
+            for number, batch in enumerate(self._source.batches()):
+                if number in with_forgotten:
+                    call_patiently(self._call, batch.tool, batch.arguments)
         return report
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from typing import Any, get_args
+from unicodedata import normalize
 
 from metacortex.domain.memory import STATES, Kind, Severity, State, Status
 from metacortex.transfer.records import fields_of, text_of
@@ -44,7 +45,7 @@ def read_kind(kind: object, severity: object = None, status: object = None) -> d
 
 def read_confidence(value: object) -> float | None:
     with suppress(ValueError):
-        if 0 <= (number := float(text_of(value).replace(",", "."))) <= 1:
+        if 0 <= (number := float(normalize("NFKC", text_of(value)).replace(",", "."))) <= 1:
             return number
     return None
 

@@ -1,6 +1,7 @@
 """Fitting an item to what one memory may hold. Long text is split, never cut."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
@@ -21,7 +22,9 @@ PART_CHARS = CONTENT_CHARS // 2
 
 _BREAKS = ("\n#", "\n\n", "\n", ". ", "。", " ")
 # Half of an emoji cannot be stored, and control characters would drive a terminal.
-_UNSTORABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+_UNSTORABLE = re.compile(
+    r"\x1b\[[0-9;]{0,40}[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]"
+)
 _WIDTHS = {
     **dict.fromkeys(("topic", "speaker", "session", "tags", "entities"), NAME_CHARS),
     "headline": HEADLINE_CHARS - len(" (part 1000)"),
@@ -31,7 +34,9 @@ _SENT = tuple(field.name for field in fields(Item) if field.name not in ("text",
 
 
 def clean(text: str) -> str:
-    return _UNSTORABLE.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).strip()
+    """macOS stores an accent apart from its letter, and web pages hold no-break spaces."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return unicodedata.normalize("NFC", _UNSTORABLE.sub("", text)).strip()
 
 
 def parts_of(item: Item, most_words: int) -> list[dict[str, Any]]:

@@ -18,7 +18,9 @@ Fields = dict[str, Any]
 
 _CHUNK_CHARS = 1 << 20
 _DECODER = json.JSONDecoder(strict=False)
-_SPACE = re.compile(r"[\s\ufeff]*")
+# A chat's reply puts JSON in a code fence, and people put comments between records.
+_SPACE = re.compile(r"(?:[\s\ufeff]++|```\w*+|//[^\n]*+\n)*+")
+_LAST_COMMA = re.compile(r",\s*}$")
 _LISTS = frozenset(
     {"results", "memories", "entities", "relations", "conversations", "items", "data", "rows"}
     | {"records", "notes", "facts", "entries"}
@@ -33,7 +35,7 @@ class Record:
 
 
 def looks_like_json(head: str) -> bool:
-    return re.match(r'[\s\ufeff]*(\[\s*(\{|"|\]\s*$)|\{\s*["}])', head) is not None
+    return re.match(r'\[\s*(\{|"|\]\s*$)|\{\s*["}]', head[_after_space(head, 0) :]) is not None
 
 
 def read_records(file: File) -> Iterator[Record | Skip | Notice]:
@@ -63,7 +65,8 @@ def list_of(value: object) -> list[Any]:
 
 def _is_lines(file: File, text: TextIO) -> bool:
     """Whether a whole object stands on the first line, with another after it."""
-    head = text.read(_CHUNK_CHARS).lstrip("\ufeff \t\n")
+    head = text.read(_CHUNK_CHARS)
+    head = head[_after_space(head, 0) :]
     first = head.partition("\n")[0]
     if not first.startswith("{") or first.strip() == "{":
         return False
@@ -71,7 +74,7 @@ def _is_lines(file: File, text: TextIO) -> bool:
         end = _DECODER.raw_decode(first)[1]
     except (ValueError, RecursionError):
         return file.suffix in (".jsonl", ".ndjson")
-    return bool(head[end:].strip())
+    return _after_space(head, end) < len(head)
 
 
 def _lines(file: File, text: TextIO) -> Iterator[Record | Skip]:
@@ -79,6 +82,7 @@ def _lines(file: File, text: TextIO) -> Iterator[Record | Skip]:
         if len(line) == RECORD_CHARS:
             raise Unreadable(_TOO_LONG)
         place, rest = f"{file.name}, line {number}", line.strip("\ufeff\x1a \t\n,")
+        rest = _LAST_COMMA.sub("}", rest) + "\n"
         # Two writers that raced can leave two objects on a line, or half of one.
         start = 0
         while (start := _after_space(rest, start)) < len(rest):

@@ -19,6 +19,8 @@ from metacortex.transfer.report import Call, OnProgress, Progress
 
 Row = dict[str, Any]
 
+# Copied before the check, since one of their rows without its memory would mean "forgotten".
+_POINTING = ("sources", "turns")
 _SCHEMA = """
     CREATE TABLE copied (name TEXT, id TEXT, version TEXT, data TEXT, PRIMARY KEY (name, id));
     CREATE TABLE linked (id TEXT PRIMARY KEY, is_followed INTEGER DEFAULT 0);
@@ -43,13 +45,13 @@ class Snapshot:
         """Unless `whole`, only the memories."""
         others = [name for name in self._copy("memories") if name != "memories" and whole]
         if whole:
-            # Before the check, since a source key without its memory would mean "forgotten".
-            self._copy("sources")
+            for name in _POINTING:
+                self._copy(name)
             self._follow_links()
         self._check_again()
         self._follow_links()
         for name in others:
-            if name != "sources":
+            if name not in _POINTING:
                 self._copy(name)
 
     def rows(self) -> Iterator[tuple[str, str, Row]]:
@@ -87,9 +89,13 @@ class Snapshot:
 
     def _keep(self, name: str, rows: Iterable[Row]) -> None:
         for row in rows:
-            values = (name, row["id"], row["version"], json.dumps(row["data"]))
+            values = (name, row["id"], row["version"], json.dumps(row["data"], sort_keys=True))
             self._database.execute("REPLACE INTO copied VALUES (?, ?, ?, ?)", values)
-            links = [row["data"].get("memory_id")] if name == "sources" else []
+            links = (
+                [row["data"].get("memory_id"), *row["data"].get("memory_ids", ())]
+                if name in _POINTING
+                else []
+            )
             if name == "memories":
                 memory = from_document(row["id"], row["data"])
                 links = [memory.superseded_by, *memory.derived_from]

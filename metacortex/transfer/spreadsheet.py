@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from metacortex.domain.memory import Memory
 from metacortex.domain.times import to_iso
@@ -39,7 +40,7 @@ def csv_chunks(memories: Iterable[Memory]) -> Iterator[bytes]:
 
 
 def _cell(memory: Memory, name: str) -> str:
-    value = {"content": memory.text, "occurred_at": memory.happened_at}.get(name)
+    value: Any = {"content": memory.text, "occurred_at": memory.happened_at}.get(name)
     if (value := getattr(memory, name) if value is None else value) is None:
         return ""
     if isinstance(value, tuple):

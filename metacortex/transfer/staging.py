@@ -111,9 +111,9 @@ class Staging:
 
     def _stage_group(self, entry: Item | Group, report: Report, positions: Counter[str]) -> None:
         """A lone item is a group of its parts, since it may have had more of them before."""
-        items, as_of = [entry], None
+        items = entry.items if isinstance(entry, Group) else [entry]
+        as_of = None
         if isinstance(entry, Group):
-            items = list(entry.items)
             times = [entry.updated_at, *(item.occurred_at for item in items if item.role)]
             as_of = max(filter(None, times), default=None)
         keys = []

@@ -1,3 +1,4 @@
+import sys
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -5,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from metacortex.cli.connection import open_tools
 from metacortex.cli.options import choice
 from metacortex.cli.output import json_option, print_json, say
 from metacortex.cli.progress import ProgressLine
+from metacortex.cli.spaces import open_space, space_options
+from metacortex.domain.access import Space
 
 if TYPE_CHECKING:
     from metacortex.transfer.exporter import Format
@@ -24,8 +26,16 @@ _BY_SUFFIX: "dict[str, Format]" = {".csv": "csv", ".zip": "markdown"}
     help="Default: csv for .csv, a Markdown vault for .zip or a folder, otherwise a jsonl backup.",
 )
 @click.option("--force", is_flag=True, help="Replace a file that is not an earlier export.")
+@space_options
 @json_option
-def command(path: str, format: "Format | None", force: bool, as_json: bool) -> None:
+def command(
+    path: str,
+    format: "Format | None",
+    force: bool,
+    tenant: str | None,
+    user: str | None,
+    as_json: bool,
+) -> None:
     """Write a backup that restores everything, or CSV, or a Markdown vault.
 
     PATH may be - for standard output. It is safe while a server runs.
@@ -35,9 +45,11 @@ def command(path: str, format: "Format | None", force: bool, as_json: bool) -> N
     target = Path(path).expanduser()
     is_folder = path.endswith(("/", "\\")) or target.is_dir()
     format = format or ("markdown" if is_folder else _BY_SUFFIX.get(target.suffix.lower(), "jsonl"))
-    with open_tools() as call, closing(ProgressLine()) as progress:
+    with open_space(tenant, user) as opened, closing(ProgressLine()) as progress:
+        _name_left_out([space for space in opened.spaces() if space.tenant], tenant)
+        call = opened.call
         if path == "-":
-            click.get_binary_stream("stdout").writelines(export_chunks(call, format, progress))
+            sys.stdout.buffer.writelines(export_chunks(call, format, progress))
             return
         exported = export_to(target, call, format, progress, replace=force)
     if not exported.is_whole:
@@ -47,3 +59,13 @@ def command(path: str, format: "Format | None", force: bool, as_json: bool) -> N
     else:
         what = {"jsonl": "a backup", "csv": "CSV", "markdown": "a Markdown vault"}[format]
         say(f"Exported {exported.memories} memories to {target}, as {what}.")
+
+
+def _name_left_out(others: list[Space], tenant: str | None) -> None:
+    if others and tenant is None:
+        names = [f"{space.tenant}/{space.user or '(shared)'}" for space in others[:10]]
+        say(
+            f"These spaces are not in this export: {', '.join(names)}{', …' * (len(others) > 10)}. "
+            "Export each with --tenant and --user.",
+            err=True,
+        )

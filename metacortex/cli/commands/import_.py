@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metacortex.cli.connection import open_tools
 from metacortex.cli.options import choice
 from metacortex.cli.output import json_option, print_json, say
 from metacortex.cli.progress import ProgressLine
+from metacortex.cli.spaces import open_space, space_options
 from metacortex.domain.limits import NAME_CHARS
 
 if TYPE_CHECKING:
@@ -42,8 +42,11 @@ def _topic(ctx: click.Context, option: click.Parameter, topic: str | None) -> st
 )
 @click.option("--bring-back", is_flag=True, help="Also store what was forgotten since last time.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before using a paid model.")
+@space_options
 @json_option
-def command(path: Path, yes: bool, as_json: bool, **options: Any) -> None:
+def command(
+    path: Path, yes: bool, tenant: str | None, user: str | None, as_json: bool, **options: Any
+) -> None:
     """Bring in a file, a ZIP or a folder, or restore a backup.
 
     It reads exports of ChatGPT, Claude, Claude Code and other memory tools, lists of memories,
@@ -59,8 +62,10 @@ def command(path: Path, yes: bool, as_json: bool, **options: Any) -> None:
         if not yes and sys.stdin.isatty():
             click.confirm("Go ahead?", default=True, abort=True, err=True)
 
-    with open_tools() as call, closing(ProgressLine()) as progress:
-        report = run_import(path.expanduser(), call, Options(**options), progress, before_paying)
+    with open_space(tenant, user) as opened, closing(ProgressLine()) as progress:
+        report = run_import(
+            path.expanduser(), opened.call, Options(**options), progress, before_paying
+        )
     print_json(report.to_json()) if as_json else _print_report(report)
 
 

@@ -24,10 +24,12 @@ from metacortex.service.importing.batch import (
 from metacortex.service.importing.checks import check_row
 from metacortex.service.importing.fitting import MADE_PLAIN, Shelves, check_sizes, fitted
 from metacortex.service.importing.links import links_to_come, without_links
-from metacortex.service.records import changed_fields
-from metacortex.stores.base import Expect, Put, Row, get_one, version_of
+from metacortex.service.importing.sessions import forget_again, session_changes, takes_summary
+from metacortex.service.records import changed_fields, retrying
+from metacortex.stores.base import Change, Expect, Put, Row, get_one, version_of
 from metacortex.stores.shapes import Table
 from metacortex.stores.tables.memories import MEMORIES, REVISIONS
+from metacortex.stores.tables.sessions import SESSIONS, SUMMARIES
 from metacortex.stores.tables.transfer import RESTORED, SOURCES
 
 _MEMORIES_ONLY = Outcome("skipped", "this client may restore memories, but not their history")
@@ -56,7 +58,11 @@ def restore_rows(
     masked = [(row, _masked(ctx, row.data)) for row in rows]
     clean = [replace(row, data=data, is_masked=data != row.data) for row, data in masked]
     if table is MEMORIES:
-        return in_commits(clean, partial(_memories, Embeddings(ctx), dry_run, bring_back))
+        outcomes = in_commits(clean, partial(_memories, Embeddings(ctx), dry_run, bring_back))
+        gone = [row for row, outcome in zip(clean, outcomes, strict=True) if outcome is FORGOTTEN]
+        if gone and not dry_run and has_whole_space(ctx):
+            retrying(partial(forget_again, ctx, [from_document(row.id, row.data) for row in gone]))
+        return outcomes
     if not has_whole_space(ctx):
         return [_MEMORIES_ONLY] * len(rows)
     return in_commits(clean, partial(_others, ctx, table, dry_run))
@@ -142,15 +148,11 @@ def _why_keep(
 
 def _others(ctx: Context, table: Table, dry_run: bool, rows: Sequence[Saved]) -> list[Outcome]:
     present = ctx.home.get(table, [row.id for row in rows])
-    if table is REVISIONS:
-        rows_to_put = _of_present_memories(ctx, [row for row in rows if row.id not in present])
-    else:
-        rows_to_put = [row for row in rows if _is_news(table, row, present.get(row.id))]
-    puts = [Put(table, row.id, row.data, version_of(present.get(row.id))) for row in rows_to_put]
-    if puts and not dry_run:
-        ctx.commit(ctx.home, puts)
-    written = {put.id for put in puts}
-    return [Outcome("created") if row.id in written else UNCHANGED for row in rows]
+    usable = _of_present_memories(ctx, rows) if table is REVISIONS else rows
+    planned = {row.id: _changes(ctx, table, row, present.get(row.id)) for row in usable}
+    if not dry_run and (changes := [change for each in planned.values() for change in each]):
+        ctx.commit(ctx.home, changes)
+    return [Outcome("created") if planned.get(row.id) else UNCHANGED for row in rows]
 
 
 def _of_present_memories(ctx: Context, revisions: Sequence[Saved]) -> list[Saved]:
@@ -163,7 +165,13 @@ def _of_present_memories(ctx: Context, revisions: Sequence[Saved]) -> list[Saved
     ]
 
 
-def _is_news(table: Table, saved: Saved, ours: Row | None) -> bool:
-    if ours is None:
-        return True
-    return table is SOURCES and (saved.data["as_of"] or 0) > (ours.data["as_of"] or 0)
+def _changes(ctx: Context, table: Table, saved: Saved, ours: Row | None) -> list[Change]:
+    if table is SESSIONS:
+        return session_changes(ctx, saved.id, saved.data, ours)
+    if table is SUMMARIES:
+        is_news = takes_summary(ctx, saved.data, ours)
+    elif table is SOURCES and ours:
+        is_news = (saved.data["as_of"] or 0) > (ours.data["as_of"] or 0)
+    else:
+        is_news = ours is None
+    return [Put(table, saved.id, saved.data, version_of(ours))] if is_news else []

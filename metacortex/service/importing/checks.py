@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -15,11 +16,15 @@ from metacortex.domain.ids import is_id, key_id
 from metacortex.domain.memory import Memory
 from metacortex.domain.times import EARLIEST, LATEST
 from metacortex.service.history import with_values
+from metacortex.service.sessions.rows import Session
 
-_MEMORY = TypeAdapter(Memory)
+# Built when first needed, so that a server's start does not wait for them.
+_adapter = cache(TypeAdapter)
 _FIELDS = tuple(field.name for field in fields(Memory))
 _TIMES = tuple(name for name in _FIELDS if name.endswith(("_at", "_from", "_until")))
 _LARGEST = 2**53
+# A summary's job steps through a session's turns, even those that are not there.
+_MOST_TURNS = 1_000_000
 
 
 def _require(holds: object, fault: str) -> None:
@@ -37,7 +42,7 @@ Time = Annotated[int, Field(ge=EARLIEST, le=LATEST)]
 
 
 class _Row(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
+    model_config = ConfigDict(strict=True, extra="forbid", defer_build=True)
 
 
 class _Revision(_Row):
@@ -65,6 +70,18 @@ class _Kept(_Row):
     kept: list[Id]
 
 
+class _Turn(_Row):
+    session: Id
+    number: int = Field(ge=0, lt=_LARGEST)
+    memory_ids: list[Id]
+
+
+class _Summary(_Row):
+    topic: str = Field(max_length=limits.NAME_CHARS)
+    summary: str = Field(max_length=limits.CONTENT_CHARS)
+    updated_at: Time
+
+
 def check_row(table: str, id: str, data: Document) -> None:
     """Raises `InvalidInput`, naming the field and never its value."""
     with _explained():
@@ -87,7 +104,7 @@ def _explained() -> Iterator[None]:
 
 def _check_memory(memory: Memory) -> None:
     values = {name: getattr(memory, name) for name in _FIELDS}
-    _MEMORY.validate_json(json.dumps(values), strict=True)
+    _adapter(Memory).validate_json(json.dumps(values), strict=True)
     _require(memory.text.strip(), "it has no content")
     longest = max(len(memory.content), len(memory.text))
     _require(longest <= limits.CONTENT_CHARS, f"it is over {limits.CONTENT_CHARS:,} characters")
@@ -105,9 +122,27 @@ def _check_revision(id: str, data: Document) -> None:
     _check_memory(with_values(stand_in, change.before))
 
 
+def _check_session(id: str, data: Document) -> None:
+    session = _adapter(Session).validate_json(json.dumps(data), strict=True)
+    _require(id == session.key, "its id is not that of its session")
+    names = (session.session_id, session.client_id, session.topic)
+    _require(max(map(len, names)) <= limits.NAME_CHARS, "a name is too long")
+    longest = max(len(session.handoff or ""), len(session.summary or ""))
+    _require(longest <= limits.CONTENT_CHARS, f"it is over {limits.CONTENT_CHARS:,} characters")
+    times = (session.started_at, session.last_at, session.ended_at, session.handoff_at)
+    _require(all(EARLIEST <= (time or 0) <= LATEST for time in times), "a time is out of range")
+    marks = (session.summarised, session.offered, *session.extracting)
+    counts = (session.turns, session.erasures, session.next_position or 0)
+    _require(all(0 <= mark <= session.turns for mark in marks), "a count is out of range")
+    _require(all(0 <= count <= _MOST_TURNS for count in counts), "a count is out of range")
+
+
 _CHECKS: dict[str, Callable[[str, Document], object]] = {
     "memories": lambda id, data: _check_memory(from_document(id, data)),
     "revisions": _check_revision,
     "sources": lambda _, data: (_Group if "members" in data else _Source).model_validate(data),
+    "sessions": _check_session,
+    "turns": lambda _, data: _Turn.model_validate(data),
+    "summaries": lambda _, data: _Summary.model_validate(data),
     "guards": lambda _, data: _Kept.model_validate(data),
 }

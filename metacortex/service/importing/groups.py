@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from metacortex.domain.documents import Document
 from metacortex.domain.ids import key_id
 from metacortex.domain.lifecycle import retired
 from metacortex.service.context import Context, Held
@@ -38,7 +39,8 @@ def settle_groups(ctx: Context, groups: Sequence[Membership], *, dry_run: bool) 
         for group in groups:
             row = rows.get(group.id)
             # Most items are a group of just themselves, which needs no row.
-            before = row.data if row else {"members": [source_id(group.key)], "as_of": None}
+            alone: Document = {"members": [source_id(group.key)], "as_of": None}
+            before = row.data if row else alone
             members = [source_id(key) for key in group.members]
             gone = sorted(set(before["members"]).difference(members))
             if not _is_newer(group, row) or not ctx.caller.profile.allows("deprecate_context"):

@@ -34,6 +34,7 @@ _PRODUCTS: tuple[tuple[str, Matches, Read], ...] = (
     ("mem0", mem0.matches, mem0.read),
 )
 _SAMPLED_RECORDS = 5
+_STRAY_CONTROLS = 2
 _HEAD_CHARS = 32_000
 _PROSE = ("", ".md", ".markdown", ".mdx", ".txt", ".text", ".rst", ".org")
 _HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<(!doctype html|html|head|body)\b", re.I)
@@ -75,7 +76,7 @@ def _head_of(file: File) -> str:
         raise unknown from None
     # Binary data with many zero bytes passes for UTF-16, and then decodes to unprintable noise.
     noise = len(_CONTROL.findall(head)) + sum(c > "\xff" and not c.isprintable() for c in head) / 5
-    if file.package or noise > len(head) / 100:
+    if file.package or noise > max(_STRAY_CONTROLS * (file.suffix in _PROSE[1:]), len(head) / 100):
         raise unknown
     if not head.strip():
         raise Unreadable("it is empty")
@@ -104,7 +105,8 @@ def _read_text(file: File, head: str, options: Options) -> Reading:
     is_open = not (layout or has_properties)
     if layout == "list" or (is_open and pasted.looks_like_list(file, text)):
         return Reading("list of memories", pasted.read(file, text, options))
-    return Reading("note", notes.read(file, text, options))
+    name = "basic-memory" if notes.is_basic_memory(*split_front_matter(text)) else "note"
+    return Reading(name, notes.read(file, text, options))
 
 
 def _read_json(file: File, options: Options) -> Reading:
@@ -114,7 +116,7 @@ def _read_json(file: File, options: Options) -> Reading:
         fault = next((entry for entry in records() if isinstance(entry, Skip)), None)
         raise Unreadable(fault.reason if fault else "its JSON holds no records")
     if "metacortex_backup" in first[0]:
-        raise Unreadable("it is a MetaCortex backup; import that file by itself")
+        raise Unreadable("it is a MetaCortex backup; import that file by itself, as it was written")
     if not (options.text_columns or options.layout):
         if any(map(claude_code.matches, first)):
             return Reading("Claude Code transcript", claude_code.read(records()))

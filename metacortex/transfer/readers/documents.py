@@ -64,7 +64,7 @@ def read_html(file: File) -> Iterator[Entry]:
 
 def _flow(page: Any) -> Iterator[str]:
     """The visible text in order. It keeps its own stack, since pages can nest without end."""
-    from bs4 import NavigableString, Tag
+    from bs4.element import NavigableString, Tag
 
     stack: list[tuple[Any, bool]] = [(page, False)]
     fresh = True

@@ -55,10 +55,16 @@ def _by_line(block: str) -> tuple[Fields, bool]:
             found[name].append(entry[1].strip(" '\""))
         elif match := _PROPERTY.fullmatch(line):
             name = _name(match[1])
-            found[name] = match[2].strip(" '\"")
+            found[name] = _value(match[2])
         else:
             strays += 1
     return found, strays >= len(found)
+
+
+def _value(text: str) -> str | list[str]:
+    if listed := re.fullmatch(r"\[([^\[\]]*)\]\s*", text):
+        return [entry.strip(" '\"") for entry in listed[1].split(",")]
+    return text.strip(" '\"")
 
 
 def _name(name: object) -> str:

@@ -16,6 +16,10 @@ def matches(fields: Fields) -> bool:
     return fields.keys() >= {"content", "content_hash"}
 
 
+def _time(fields: Fields, name: str) -> int | None:
+    return machine_date(fields.get(name)) or machine_date(fields.get(f"{name}_iso"))
+
+
 def read(record: Record) -> Iterator[Entry]:
     fields = record.fields
     text = text_of(fields["content"])
@@ -24,7 +28,7 @@ def read(record: Record) -> Iterator[Entry]:
         key=key_id("mcp-memory-service", text_of(fields["content_hash"]) or text),
         text=text,
         place=record.place,
-        occurred_at=machine_date(fields.get("created_at") or fields.get("created_at_iso")),
-        updated_at=machine_date(fields.get("updated_at") or fields.get("updated_at_iso")),
+        occurred_at=_time(fields, "created_at"),
+        updated_at=_time(fields, "updated_at"),
         tags=tuple(tag for tag in tags if tag not in _DEFAULTS),
     )

@@ -22,6 +22,8 @@ _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _TAG = re.compile(r"(?<!\S)#([^\W\d][\w/-]*)")
 _LINK = re.compile(r"(?<!!)\[\[([^\[\]|#\n]+)[^\[\]\n]{0,200}\]\]")
 _OBSERVATION = re.compile(r"[-*] \[([^\[\]]{2,40})\] +(.+)")
+_RELATION = re.compile(r"[-*] (\w+) \[\[([^\[\]]+)\]\] *")
+_LIST_HEADING = re.compile(r"#+ (Observations|Relations) *")
 _EFFECTIVE = re.compile(r"@effective(?:[\[(]([^,\s]*),([^\s\])]*)[\])]|:(\S+)) *")
 _INDEX_LINE = re.compile(r"#.*|[-*] \[[^\]]+\]\([^)]+\.md\).*")
 _MEM0_BLOCK = re.compile(r"^(?=---[ \t]*\nid:)", re.MULTILINE)
@@ -30,6 +32,10 @@ _MEM0_BLOCK = re.compile(r"^(?=---[ \t]*\nid:)", re.MULTILINE)
 def is_mem0_export(file: File, text: str) -> bool:
     blocks = len(_MEM0_BLOCK.findall(text))
     return "\ncreated_at:" in text and blocks > (0 if file.path.name.startswith("mem0-") else 1)
+
+
+def is_basic_memory(fields: Fields, body: str) -> bool:
+    return "permalink" in fields and any(map(_OBSERVATION.fullmatch, body.split("\n")))
 
 
 def read_mem0_export(file: File, text: str) -> Iterator[Entry]:
@@ -55,7 +61,10 @@ def read(file: File, text: str, options: Options) -> Iterator[Entry]:
     prose = _CODE.sub("", body)
     daily = re.match(r"\d{4}-\d\d-\d\d", file.path.name.replace("_", "-"))
     created = [*map(times.get, _CREATED), machine_date(daily[0]) if daily else None]
-    own_tags = read_tags(*map(fields.get, ("tags", "tag", "categories", "category", "keywords")))
+    own_tags = read_tags(
+        *map(_spaced, map(fields.get, ("tags", "tag"))),
+        *map(fields.get, ("categories", "category", "keywords")),
+    )
     note = document(file, body.strip() or _first(fields.get("description")), title)
     note = replace(
         note,
@@ -72,10 +81,15 @@ def read(file: File, text: str, options: Options) -> Iterator[Entry]:
         refs=(*note.refs, *filter(None, (_first(fields.get(n)) for n in ("source", "url")))),
         **read_kind(fields.get("kind"), fields.get("severity"), fields.get("status")),
     )
-    if "permalink" in fields and any(map(_OBSERVATION.fullmatch, body.split("\n"))):
+    if is_basic_memory(fields, body):
         yield _with_observations(replace(note, tags=own_tags), fields)
     else:
         yield note
+
+
+def _spaced(tags: object) -> object:
+    """With nothing else between them, Obsidian parts tags at spaces."""
+    return tags.split() if isinstance(tags, str) and not re.search(r"[,;|\[]", tags) else tags
 
 
 def _first(value: object) -> str:
@@ -84,12 +98,20 @@ def _first(value: object) -> str:
 
 
 def _with_observations(note: Item, fields: Fields) -> Group:
-    """basic-memory's observations become memories of their own, each with its validity."""
+    """basic-memory's observations and relations become memories of their own."""
     key = key_id("basic-memory", _first(fields["permalink"]) or note.key)
     subject, rest, items = note.headline or "", [], []
+    fact = replace(note, located=False, kind=None, headline=None)
     for line in note.text.split("\n"):
+        if relation := _RELATION.fullmatch(line):
+            text, ends = (
+                f"{subject} {relation[1].replace('_', ' ')} {relation[2]}",
+                (subject, relation[2]),
+            )
+            items.append(replace(fact, key=key_id(key, text), text=text, entities=ends))
+            continue
         if not (observation := _OBSERVATION.fullmatch(line)):
-            rest.append(line)
+            rest += [] if _LIST_HEADING.fullmatch(line) else [line]
             continue
         category, text = observation.groups()
         span = _EFFECTIVE.search(text)
@@ -98,12 +120,9 @@ def _with_observations(note: Item, fields: Fields) -> Group:
             words.pop()
         items.append(
             replace(
-                note,
+                fact,
                 key=key_id(key, words),
-                located=False,
                 text=about(subject, " ".join(words)),
-                kind=None,
-                headline=None,
                 valid_from=machine_date(span[1] or span[3]) if span else None,
                 valid_until=machine_date(span[2]) if span else None,
                 tags=read_tags([*note.tags, category], _TAG.findall(text)),

@@ -10,6 +10,7 @@ from metacortex.transfer.files import File
 from metacortex.transfer.items import Entry, Item, Notice, Options
 
 _FENCE = re.compile(r"\s*(```|~~~)")
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
 _BULLET = re.compile(r"(?:[-*+•◦▪·–—]|\d{1,4}[.)])\s+")
 _HEADING = re.compile(r"#+\s+(.+)|\*\*([^*]+)\*\*:?|([^\[.:]{1,60}):|[-=*_]{3,}")
 _STAMP = re.compile(
@@ -75,7 +76,7 @@ def read(file: File, text: str, options: Options) -> Iterator[Entry]:
 
 
 def _lines(text: str) -> tuple[list[_Line], bool]:
-    numbered = list(enumerate(text.split("\n"), 1))
+    numbered = list(enumerate(_COLOUR.sub("", text).split("\n"), 1))
     fenced, inside = [], False
     for number, raw in numbered:
         if _FENCE.match(raw):

@@ -22,6 +22,9 @@ Grid = Callable[[], Iterator[tuple[int, Cells]]]
 
 _SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r'\ufeff?"?sep=(.)"?\n', re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
+_AMOUNT = re.compile(r"[$€£]? ?-?\d[\d.,' ]*[%$€£]?")
+_FENCE = re.compile(r"```\w*")
 _LAST_COLUMN = 256
 
 
@@ -147,7 +150,7 @@ def _read_grid(
     def records() -> Iterator[Record | Skip | Notice]:
         for number, cells in grid():
             place = f"{name}, {unit} {number}"
-            if number <= start or not _filled(cells) or _repeats(cells, names):
+            if number <= start or not _filled(cells) or _repeats(cells, names) or _is_frame(cells):
                 continue
             if len(names) == 1 and unit == "line":
                 yield Record(place, {names[0]: _joined(cells, separator)})
@@ -162,6 +165,13 @@ def _read_grid(
 def _repeats(cells: Cells, names: list[str]) -> bool:
     """Files joined end to end repeat their header."""
     return all(plain(cell or "") == name for cell, name in zip(cells, names, strict=False))
+
+
+def _is_frame(cells: Cells) -> bool:
+    """The end of a code fence, or a last line of totals."""
+    first, *rest = [str(cell).strip() for cell in cells if _filled([cell])]
+    is_total = bool(rest and _TOTAL.fullmatch(first)) and all(map(_AMOUNT.fullmatch, rest))
+    return is_total or (not rest and _FENCE.fullmatch(first) is not None)
 
 
 def _joined(cells: Cells, separator: str) -> str:

@@ -104,3 +104,17 @@ def test_json_rows_are_read_in_any_wrapping(content):
     assert [item[name] for name in ("text", "occurred_at", "tags", "speaker")] == [
         *("Fired", MARCH_14, ["kiln"], "Potter")
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "```csv\ntext,count\nCafé,1\nBuy clay,2\n```\n"),
+        ("a.csv", "text,count\nCafe\u0301,1\nBuy\xa0clay,2\nTotal,3\n"),
+        ("a.json", '```json\n[{"text": "Café"}, {"text": "\\u001b[1mBuy clay\\u001b[0m"}]\n```'),
+        ("a.jsonl", '// mine\n{"text": "Café"}\n{"text": "Buy clay",}\n'),
+    ],
+)
+def test_what_copying_and_typing_leave_behind_makes_no_difference(name, content):
+    result = read(name, content)
+    assert (result.texts, result.skips) == (["Café", "Buy clay"], {})

@@ -1,0 +1,65 @@
+import json
+from pathlib import Path
+
+from metacortex.cli.progress import ProgressLine
+from metacortex.transfer.report import Progress
+from tests.support.servers import listening
+from tests.support.world import ADMIN_TOKEN
+from tests.transfer.moving import stored
+from tests.transfer.samples import save
+
+ROWS = "Idea;Noted\nFire on Fridays;03/04/2025\nBuy clay;someday\n"
+FLAGS = ("--text-column", "idea", "--date-column", "noted")
+
+
+def test_each_doubt_names_its_flag_and_each_skip_its_place(shell):
+    save("ideas.csv", ROWS)
+    for flags, wanted in (((), "--text-column"), (FLAGS, "--date-order")):
+        refused = shell("import", "ideas.csv", *flags)
+        assert (refused.exit_code, wanted in refused.stderr) == (1, True)
+    done = shell("import", "ideas.csv", *FLAGS, "--date-order", "dmy", "--topic", "kiln")
+    assert 'Skipped ideas.csv, line 3: cannot read "someday" as a date.' in done.stdout
+    assert done.stdout.endswith("1 created, 0 unchanged, 1 skipped.\n")
+    assert shell("export", "out.csv").exit_code == 0
+    assert '"Fire on Fridays","","kiln"' in (text := Path("out.csv").read_text())
+    assert "2025-04-03" in text
+
+
+def test_memories_go_from_a_laptop_to_a_server_by_url_and_back(shell, world):
+    shell("import", save("memories.txt", "[2025-03-14] - Fire on Fridays\n- Buy clay\n"))
+    assert json.loads(shell("export", "up.jsonl", "--json").stdout)["memories"] == 2
+    with listening(world) as url:
+        server = {"METACORTEX_URL": url, "METACORTEX_TOKEN": ADMIN_TOKEN}
+        assert json.loads(shell("import", "up.jsonl", "--json", **server).stdout)["created"] == 2
+        assert shell("export", "-", **server).stdout_bytes == Path("up.jsonl").read_bytes()
+        save("memories.txt", "[2025-03-14] - Fire on Fridays\n- Buy clay\n- Mend the wheel\n")
+        assert "1 created, 2 unchanged" in shell("import", "memories.txt", **server).stdout
+        shell("export", "down.jsonl", **server)
+    assert len(stored(world)) == 3
+    assert "1 created, 2 unchanged" in shell("import", "down.jsonl").stdout
+
+
+def test_the_operator_can_back_up_each_space_and_is_told_of_the_others(shell):
+    potter = ("--tenant", "studio", "--user", "potter")
+    shell("import", save("rows.csv", "text\nBuy clay\n"), *potter)
+    own = shell("export", "own.jsonl")
+    assert "Exported 0" in own.stdout
+    assert "studio/potter" in own.stderr
+    assert "Exported 0" in shell("export", "shared.jsonl", "--tenant", "studio").stdout
+    assert "Exported 1" in shell("export", "potter.jsonl", *potter).stdout
+
+
+def test_it_says_how_much_before_it_sends_text_to_a_paid_model(shell, model_server):
+    paid = model_server.variables("gemini")
+    save("rows.csv", "text\nFire on Fridays\nBuy clay\n")
+    assert "2 memories (23 characters" in shell("import", "rows.csv", "--dry-run", **paid).stdout
+    assert model_server.requests == []
+    assert "2 memories (23 characters" in shell("import", "rows.csv", **paid).stderr
+    assert "may charge" not in shell("import", "rows.csv", **paid).output
+
+
+def test_progress_gives_the_time_left(capsys):
+    line = ProgressLine(iter([0, 0, 60]).__next__)
+    for done in (0, 25):
+        line(Progress("importing", done, 100))
+    assert capsys.readouterr().err == "Importing: 25%, about 3 min left\n"
