@@ -27,6 +27,10 @@ class Step:
 
 def api_steps(target: Target, project: Project, configuration: Configuration) -> Iterator[Step]:
     needed = {*_APIS, "aiplatform"} if configuration.uses_vertex else set(_APIS)
+    settings = configuration.settings
+    # For the sign-in page. The function checks ID tokens with public keys, and needs no role.
+    if settings.metacortex_firebase_users and settings.firebase_project() == target.project:
+        needed.add("identitytoolkit")
     if missing := sorted(needed - project.apis):
         names = [f"{api}.googleapis.com" for api in missing]
         yield Step(f"Enable APIs: {', '.join(missing)}", target.command("services enable", *names))

@@ -61,6 +61,18 @@ def test_the_function_holds_only_the_roles_it_uses(google, variables):
     assert roles == {"roles/datastore.user", *([] if variables else ["roles/aiplatform.user"])}
 
 
+def test_firebase_sign_in_gets_its_settings_and_its_api_but_no_role(google):
+    deploy(google, {})
+    grants, users = set(google.grants), "ada@example.com=owner,bo@example.com=mill/bo"
+    assert "identitytoolkit.googleapis.com" not in google.apis
+
+    deploy(google, {"METACORTEX_FIREBASE_USERS": users, "METACORTEX_FIREBASE_API_KEY": "web-key"})
+
+    assert google.environment()["METACORTEX_FIREBASE_USERS"] == users
+    assert "identitytoolkit.googleapis.com" in google.apis
+    assert google.grants == grants
+
+
 def test_secrets_are_never_in_arguments_or_output(google):
     said = deploy(google, EVERYTHING)
 
