@@ -48,7 +48,9 @@ class Echoes:
         for start, end in sentences(text):
             terms = set(terms_of(text[start:end]))
             shared = Counter(holder for term in terms for holder in self._holders.get(term, ()))
-            if any(count >= _SHARE * self._sizes[holder] for holder, count in shared.items()):
+            # It may hold most of a longer sentence, or be a piece of one.
+            own = max(len(terms), _FEWEST_TERMS)
+            if any(n >= _SHARE * min(own, self._sizes[holder]) for holder, n in shared.items()):
                 kept += [text[done:start], GAP]
                 done = end
         return "".join(kept) + text[done:]

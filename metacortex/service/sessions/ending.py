@@ -14,7 +14,6 @@ from metacortex.service.sessions.rows import (
     idle_at,
     job_for,
     messages_of,
-    stored,
     stored_or_new,
 )
 from metacortex.service.sessions.summaries import TURNS_AT_ONCE, extractive
@@ -57,7 +56,7 @@ def _closed(
 
 
 def _close_if_idle(ctx: Context, job: Job) -> Outcome:
-    session = stored(ctx.home, job.payload["session"])
+    session = Session.get(ctx.home, job.payload["session"])
     if session is None or session.ended_at is not None:
         return Outcome()
     if idle_at(ctx, session) > ctx.now():

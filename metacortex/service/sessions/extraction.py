@@ -21,7 +21,7 @@ from metacortex.service.prompts import DATA_NOTICE, as_data, read_reply
 from metacortex.service.records import draft, load_many
 from metacortex.service.remember import Write, Writer
 from metacortex.service.sessions.echoes import Echoes, support
-from metacortex.service.sessions.rows import Session, messages_of, stored
+from metacortex.service.sessions.rows import Session, messages_of
 from metacortex.service.sessions.transcript import readable, role_of, transcript
 from metacortex.stores.base import Change
 
@@ -72,12 +72,12 @@ def offer(ctx: Context, session: Session, *, is_last: bool) -> tuple[Session, li
 
 
 def _extract(ctx: Context, job: Job) -> Outcome:
-    read, start = stored(ctx.home, job.payload["session"]), job.payload["start"]
+    read, start = Session.get(ctx.home, job.payload["session"]), job.payload["start"]
     if read is None or start not in read.extracting:
         return Outcome()
     messages = readable(ctx, read, messages_of(ctx.home, read, start, job.payload["end"]))
     changes = [change for write in _writes(ctx, messages) for change in write.changes]
-    session = stored(ctx.home, read.key)
+    session = Session.get(ctx.home, read.key)
     if session is None or session.erasures != read.erasures:
         raise Conflict("Something was erased while facts were being extracted.")
     extracting = [first for first in session.extracting if first != start]

@@ -1,7 +1,7 @@
 """A session as it is stored, and reading it and its turns."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Literal
 
@@ -12,9 +12,10 @@ from metacortex.domain.memory import DEFAULT_TOPIC
 from metacortex.domain.times import MINUTE
 from metacortex.service.context import Context, Held
 from metacortex.service.jobs import enqueue
-from metacortex.stores.base import Change, Expect, Put, Row, Store, Version, get_one
+from metacortex.stores.base import Change, Expect, Put, Store
 from metacortex.stores.paging import scan
 from metacortex.stores.shapes import Query, Range
+from metacortex.stores.stored import Stored
 from metacortex.stores.tables.memories import MEMORIES
 from metacortex.stores.tables.sessions import SESSIONS, TURNS
 
@@ -22,7 +23,9 @@ _TURNS_READ = 50
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Session:
+class Session(Stored):
+    table = SESSIONS
+
     session_id: str
     client_id: str
     started_at: int
@@ -48,20 +51,9 @@ class Session:
     # Tells a job that was waiting for its model that what it read has been erased.
     erasures: int = 0
 
-    version: Version | Expect = Expect.ABSENT
-
-    @classmethod
-    def of(cls, row: Row) -> "Session":
-        known = {part.name: row.data[part.name] for part in fields(cls) if part.name in row.data}
-        return cls(**known, version=row.version)
-
     @property
     def key(self) -> str:
         return session_key(self.session_id)
-
-    def put(self) -> Put:
-        data = asdict(self)
-        return Put(SESSIONS, self.key, data, data.pop("version"))
 
     def about(self, topic: str | None) -> "Session":
         """The first topic that is named stays the session's own."""
@@ -72,14 +64,9 @@ def session_key(session_id: str) -> str:
     return key_id("session", session_id)
 
 
-def stored(store: Store, key: str) -> Session | None:
-    row = get_one(store, SESSIONS, key)
-    return Session.of(row) if row else None
-
-
 def stored_or_new(ctx: Context, session_id: str) -> Session:
     now = ctx.now()
-    return stored(ctx.home, session_key(session_id)) or Session(
+    return Session.get(ctx.home, session_key(session_id)) or Session(
         session_id=session_id, client_id=ctx.caller.client_id, started_at=now, last_at=now
     )
 
@@ -114,7 +101,7 @@ def newest_sessions(
     query = Query(
         SESSIONS, equal, order=Range("last_at"), descending=True, after=after, limit=batch
     )
-    return map(Session.of, scan(store, query))
+    return Session.scan(store, query)
 
 
 def page_of_sessions(

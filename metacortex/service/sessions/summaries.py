@@ -26,7 +26,6 @@ from metacortex.service.sessions.rows import (
     messages_of,
     newest_sessions,
     sees_sessions,
-    stored,
 )
 from metacortex.service.sessions.transcript import readable, transcript
 from metacortex.stores.base import Change, Check, Delete, Expect, Put, Store, get_one
@@ -115,7 +114,7 @@ def _written(ctx: Context, parts: Sequence[str], room: int) -> str:
 
 
 def _summarise(ctx: Context, job: Job, *, use_model: bool = True) -> Outcome:
-    read = stored(ctx.home, job.payload["session"])
+    read = Session.get(ctx.home, job.payload["session"])
     if read is None or read.summarised >= read.turns:
         return Outcome()
     end, held = _next_batch(ctx.home, read)
@@ -126,7 +125,7 @@ def _summarise(ctx: Context, job: Job, *, use_model: bool = True) -> Outcome:
     else:
         summary = extractive(read.summary, messages)
     # Turns that arrived meanwhile must not waste the model's answer.
-    session = stored(ctx.home, read.key)
+    session = Session.get(ctx.home, read.key)
     if not session or (session.erasures, session.summarised) != (read.erasures, read.summarised):
         raise Conflict("The session changed while it was being summarised.")
     changes = [

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from metacortex.domain.memory import Memory
 from metacortex.domain.words import shorten
 from metacortex.service.context import Context, Held
-from metacortex.service.sessions.rows import Session
+from metacortex.service.sessions.rows import Session, session_key
+from metacortex.stores.tables.sessions import SESSIONS
 
 # About 4,000 tokens, which fits a small local model.
 TRANSCRIPT_CHARS = 16_000
@@ -22,6 +23,14 @@ def readable(ctx: Context, session: Session, messages: Iterable[Held]) -> list[M
         and memory.id not in withheld
         and role_of(memory) in ("user", "assistant")
     ]
+
+
+def still_readable(ctx: Context, found: Sequence[Held]) -> list[Held]:
+    """Without the turns, of whatever session, that repeat something forgotten."""
+    sessions = {each.memory.source_session or "" for each in found if each.memory.is_turn}
+    rows = ctx.home.get(SESSIONS, [session_key(name) for name in sessions])
+    withheld = {id for row in rows.values() for id in Session.of(row).withheld}
+    return [each for each in found if each.memory.id not in withheld]
 
 
 def role_of(message: Memory) -> str:

@@ -18,7 +18,6 @@ from metacortex.service.sessions.rows import (
     newest_sessions,
     sees_sessions,
     session_key,
-    stored,
 )
 from metacortex.service.sessions.summaries import redo_topic
 from metacortex.stores.base import Change, Store
@@ -35,7 +34,7 @@ def after_erasure(ctx: Context, store: Store, erased: Sequence[Memory]) -> list[
     changes: list[Change] = []
     summaries = (row.data for row in scan(store, Query(SUMMARIES)))
     topics = {each["topic"] for each in summaries if echoes().within(each["summary"])}
-    for before in map(Session.of, scan(store, Query(SESSIONS))):
+    for before in Session.scan(store, Query(SESSIONS)):
         after = _without(store, before, erased, echoes())
         if after != before:
             changes.append(replace(after, erasures=before.erasures + 1).put())
@@ -84,11 +83,11 @@ def after_rename(ctx: Context, store: Store, topic: str, new_topic: str) -> list
 def forget_session(ctx: Context, session_id: str) -> int:
     """Erase a session's turns, summary and handoff. Returns how many messages it had."""
     store, key = ctx.home, session_key(session_id)
-    if not (sees_sessions(ctx) and stored(store, key)):
+    if not (sees_sessions(ctx) and Session.get(store, key)):
         raise NotFound("No session has that session_id. list_sessions shows them.")
 
     def erase_some() -> int:
-        if (session := stored(store, key)) is None:
+        if (session := Session.get(store, key)) is None:
             return 0
         visible = (held for held in messages_of(store, session) if ctx.sees(held.memory))
         if doomed := list(islice(visible, BATCH)):

@@ -1,0 +1,64 @@
+"""Erasing from the inbox and the outbox: along with a memory, or everything."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from metacortex.assistant.mail import Incoming, Reply
+from metacortex.domain.errors import Forbidden
+from metacortex.domain.memory import Memory
+from metacortex.service.context import Context
+from metacortex.service.records import retrying
+from metacortex.service.sessions.echoes import chosen, echoes_of
+from metacortex.stores.base import Change, Delete, Store
+from metacortex.stores.shapes import Query
+from metacortex.stores.tables.assistant import INBOX, OUTBOX, QUEUES
+
+WITHDRAWN = "My answer drew on something that has since been erased. Please ask again."
+
+
+def after_erasure(ctx: Context, store: Store, erased: Sequence[Memory]) -> list[Change]:
+    """Only unanswered messages and uncollected replies have any text."""
+    if not (erased := chosen(ctx, erased)):
+        return []
+    waiting = list(Incoming.scan(store, Query(INBOX, {"status": "queued"})))
+    pending = list(Reply.scan(store, Query(OUTBOX, {"status": "pending"})))
+    if not (waiting or pending):
+        return []
+    echoes, ids = echoes_of(store, erased), {memory.id for memory in erased}
+    changes: list[Change] = [
+        replace(each, text=echoes.cut(each.text or ""), erasures=each.erasures + 1).put()
+        for each in waiting
+    ]
+    return changes + [
+        replace(each, text=WITHDRAWN, source_ids=[], memory_id=None).put()
+        for each in pending
+        if ids.intersection(each.source_ids) or echoes.within(each.text)
+    ]
+
+
+def purge(ctx: Context) -> dict[str, int]:
+    """Erase every message and reply of the caller's space. Their turns are memories, and stay."""
+    if not ctx.caller.profile.allows("forget_context"):
+        raise Forbidden("Purging needs the forget_context tool, which this client lacks.")
+    counts: Counter[str] = Counter()
+
+    def erase_some() -> list[Delete]:
+        if doomed := _next_to_purge(ctx.home):
+            ctx.commit(ctx.home, doomed)
+        return doomed
+
+    while erased := retrying(erase_some):
+        counts.update(change.table.name for change in erased)
+    ctx.home.scrub()
+    return {table.name: counts[table.name] for table in (INBOX, OUTBOX)}
+
+
+def _next_to_purge(store: Store) -> list[Delete]:
+    """A queue goes with its messages, so that one which arrives meanwhile never waits on a gap."""
+    for queue in store.find(Query(QUEUES, limit=1)):
+        waiting = [Delete(INBOX, id) for id in queue.data["waiting"]]
+        return [Delete(QUEUES, queue.id, queue.version), *waiting]
+    finished = [Query(INBOX, {"status": status}) for status in ("answered", "failed")]
+    queries = (*finished, Query(OUTBOX))
+    return [Delete(query.table, row.id) for query in queries for row in store.find(query)]
