@@ -6,12 +6,15 @@ from contextlib import closing
 from pydantic import SecretStr
 
 from metacortex.cli.output import say
-from metacortex.domain.access import OWNER
+from metacortex.domain.access import ADMIN_PROFILE, OWNER
 from metacortex.domain.errors import Misconfigured
 from metacortex.domain.scope import Scope
+from metacortex.domain.times import MINUTE
 from metacortex.integrations import local_server
 from metacortex.runtime import DATABASE_FILE, Runtime, log_to_stderr
+from metacortex.service.proofs import Proof
 from metacortex.service.search import search
+from metacortex.service.sign_ins import LINK_LASTS, make_link
 from metacortex.settings import Settings, load_settings
 from metacortex.web.app import create_app
 from metacortex.web.server import address_of, listen, run_server
@@ -38,7 +41,7 @@ def serve(host: str, port: int) -> None:
                 log_to_stderr()
                 _warm_up(runtime)
                 app = create_app(runtime)
-                say(_greeting(runtime.settings, generated))
+                say(_greeting(runtime.settings, generated, _console_link(runtime)))
                 with runtime.workers():
                     run_server(app, listener)
         finally:
@@ -54,7 +57,13 @@ def _warm_up(runtime: Runtime) -> None:
         )
 
 
-def _greeting(settings: Settings, generated: str | None) -> str:
+def _console_link(runtime: Runtime) -> str:
+    token = runtime.settings.profile_tokens()[ADMIN_PROFILE]
+    code = make_link(runtime.engine, Proof.of_token(OWNER, token))
+    return f"{runtime.settings.metacortex_public_url}/console/sign-in?code={code}"
+
+
+def _greeting(settings: Settings, generated: str | None, console_link: str) -> str:
     url = settings.metacortex_public_url
     headers = {"Authorization": f"Bearer {generated or '<your MCP_ADMIN_TOKEN>'}"}
     snippet = {
@@ -64,6 +73,8 @@ def _greeting(settings: Settings, generated: str | None) -> str:
     place = settings.metacortex_home / DATABASE_FILE if is_local else "Firestore"
     return (
         f"MetaCortex is running at {url}, with its memories in {place}\n\n"
+        f"Open the console (this link signs you in once, within {LINK_LASTS // MINUTE} minutes):"
+        f"\n\n  {console_link}\n\n"
         "Paste this into your MCP client's settings, or run `metacortex connect CLIENT`:\n\n"
         f"{json.dumps(snippet, indent=2)}\n"
     )

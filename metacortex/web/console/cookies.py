@@ -1,0 +1,54 @@
+"""The console's cookies, and the check that a form came from one of its own pages."""
+
+import hmac
+from typing import Literal
+from urllib.parse import urlsplit
+
+from flask import Response, request
+
+from metacortex.web.console.links import root
+from metacortex.web.state import public_url
+
+# `door` guards the sign-in form, before there is a `visit`.
+Purpose = Literal["visit", "door"]
+
+
+def read(purpose: Purpose) -> str:
+    return request.cookies.get(_name(purpose), "")
+
+
+def write(response: Response, purpose: Purpose, value: str, seconds: int | None = None) -> None:
+    response.set_cookie(
+        _name(purpose),
+        value,
+        max_age=seconds,
+        path="/" if _is_https() else root(),
+        secure=_is_https(),
+        httponly=True,
+        # Not strict: a citation in another site's chat has to open signed in.
+        samesite="Lax",
+    )
+
+
+def form_token(secret: str, about: str = "") -> str:
+    return hmac.new(secret.encode(errors="replace"), about.encode(), "sha256").hexdigest()
+
+
+def is_own_form(expected: str) -> bool:
+    """Every port of a host shares its cookies, so the origin is checked too."""
+    origin = request.headers.get("Origin")
+    hosts = (request.host.lower(), urlsplit(public_url()).netloc.lower())
+    offered = request.form.get("csrf", "").encode(errors="replace")
+    is_near = origin is None or origin.partition("://")[2] in hosts
+    return is_near and hmac.compare_digest(offered, expected.encode())
+
+
+def _name(purpose: Purpose) -> str:
+    """The prefix keeps a subdomain from planting one. The port keeps two servers apart."""
+    if _is_https():
+        return f"__Host-metacortex-{purpose}"
+    return f"metacortex-{purpose}-{urlsplit(public_url()).port or 80}"
+
+
+def _is_https() -> bool:
+    return request.is_secure or public_url().startswith("https:")

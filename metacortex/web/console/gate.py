@@ -1,0 +1,104 @@
+"""What every request to the console passes: size, sign-in, CSRF, and the headers of the reply."""
+
+import logging
+from collections.abc import Callable, Mapping
+from importlib import import_module
+
+from flask import Response, request
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from metacortex.domain.errors import Forbidden, MetaCortexError, TooLarge
+from metacortex.web import signin
+from metacortex.web.console import cookies
+from metacortex.web.console.forms import wants_part
+from metacortex.web.console.links import go, this_page
+from metacortex.web.console.pages import render
+from metacortex.web.console.visit import Visit, current
+from metacortex.web.errors import status_of
+from metacortex.web.state import runtime
+
+MIB = 1024 * 1024
+# The longest memory, with every character percent-encoded.
+FORM_BYTES = 3 * MIB
+UPLOAD_BYTES = 256 * MIB
+# Cloud Run refuses a request of more than 32 MiB before it arrives.
+CLOUD_UPLOAD_BYTES = 31 * MIB
+
+_OPEN = ("entry.asset", "entry.form", "entry.sign_in")
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; connect-src 'self'"
+)
+_HEADINGS = {403: "Not allowed", 404: "Not found", 413: "Too large", 429: "Too many requests"}
+
+logger = logging.getLogger("metacortex")
+
+
+def answer(name: str, values: Mapping[str, str]) -> Response:
+    module, function = name.split(".")
+    view = getattr(import_module(f"metacortex.web.console.views.{module}"), function)
+    visit = None
+    try:
+        _limit_body(upload_limit() + MIB // 2 if name == "transfer.upload" else FORM_BYTES)
+        if name in _OPEN:
+            response: Response = view(**values)
+        else:
+            visit = current()
+            response = _signed_in(visit, view, values) if visit else _to_the_door()
+    except RequestEntityTooLarge:
+        response = _problem(visit, TooLarge("The form is too large, or has too many fields."))
+    except MetaCortexError as error:
+        response = _problem(visit, error)
+    except Exception:
+        logger.exception("The console's %s failed", name)
+        fault = MetaCortexError("An internal error stopped the request; see the server's log.")
+        response = _problem(visit, fault)
+    return _protected(response, signin.connect_source() if name in _OPEN else "")
+
+
+def upload_limit() -> int:
+    is_cloud = runtime().settings.metacortex_store == "firestore"
+    return CLOUD_UPLOAD_BYTES if is_cloud else UPLOAD_BYTES
+
+
+def _limit_body(most: int) -> None:
+    request.max_content_length, request.max_form_memory_size = most, FORM_BYTES
+    if (request.content_length or 0) > most:
+        raise TooLarge(
+            f"This is over the limit of {most // MIB} MiB. `metacortex import` takes larger files."
+        )
+
+
+def _signed_in(visit: Visit, view: Callable[..., Response], values: Mapping[str, str]) -> Response:
+    if request.method == "POST" and not cookies.is_own_form(visit.csrf):
+        raise Forbidden(
+            "That form is out of date or came from another site, so nothing was changed. "
+            "Go back, reload the page and try again."
+        )
+    return view(visit, **values)
+
+
+def _to_the_door() -> Response:
+    if wants_part():
+        return Response(status=401)
+    return go("sign-in", next=this_page(*request.args) if request.method != "POST" else None)
+
+
+def _problem(visit: Visit | None, error: MetaCortexError) -> Response:
+    status = status_of(error)
+    if wants_part():
+        return render("problem_part", status, problem=str(error))
+    heading = _HEADINGS.get(status, "That did not work")
+    return render("problem", status, visit=visit, heading=heading, problem=str(error))
+
+
+def _protected(response: Response, firebase: str) -> Response:
+    response.headers["Content-Security-Policy"] = f"{_POLICY} {firebase}".strip()
+    response.headers["X-Frame-Options"] = "DENY"
+    response.headers["X-Robots-Tag"] = "noindex"
+    response.headers["X-DNS-Prefetch-Control"] = "off"
+    # With `no-referrer`, a form's own Origin would arrive as `null`.
+    response.headers["Referrer-Policy"] = "same-origin"
+    if wants_part():
+        response.headers["X-Console-Part"] = "1"
+    return response

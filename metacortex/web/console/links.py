@@ -1,0 +1,39 @@
+"""Addresses inside the console."""
+
+import re
+from urllib.parse import quote, urlencode, urlsplit
+
+from flask import Response, request
+
+from metacortex.web.state import public_url
+
+# No backslash, dot segment or second slash, so that no browser reads it as another site.
+_OWN_PAGE = re.compile(r"(?:[\w-]+(?:/[\w-]+)*)?(?:\?[!-\[\]-~]*)?", re.ASCII)
+
+
+def root() -> str:
+    """A proxy may serve the product under a path of its own."""
+    return f"{urlsplit(public_url()).path}/console/"
+
+
+def link(page: str = "", /, **query: object) -> str:
+    """`page` is relative to the console, and may have a query already. Blanks are left out."""
+    path, _, earlier = page.partition("?")
+    given = urlencode({name: value for name, value in query.items() if value})
+    whole = "&".join(filter(None, (earlier, given)))
+    return root() + quote(path) + (f"?{whole}" if whole else "")
+
+
+def go(page: str = "", /, **query: object) -> Response:
+    return Response(status=303, headers={"Location": link(page, **query)})
+
+
+def own_page(offered: str | None, otherwise: str = "") -> str:
+    """A place to return to that came with a request."""
+    return offered if offered and _OWN_PAGE.fullmatch(offered) else otherwise
+
+
+def this_page(*kept: str) -> str:
+    """The page being asked for, with only the named parts of its query."""
+    query = urlencode({name: request.args[name] for name in kept if request.args.get(name)})
+    return request.path.removeprefix("/console/") + (f"?{query}" if query else "")

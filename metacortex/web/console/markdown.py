@@ -1,0 +1,89 @@
+"""Stored Markdown as HTML that runs nothing and loads nothing."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+
+from metacortex.recall.sections import Section
+
+_OUTWARD = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_BREAK = re.compile(r"\r\n?|\n")
+
+
+def to_html(text: str, outline: Sequence[Section] = (), top: int = 2) -> Markup:
+    """Each section gets the anchor `section-<number>`. Headings start at level `top`."""
+    parser = _parser()
+    tokens = parser.parse(text)
+    _fit_headings(tokens, top)
+    for token in tokens:
+        if style := token.attrs.pop("style", None):
+            token.attrs["class"] = str(style).replace("text-align:", "align-")
+        if token.type == "table_open":
+            token.attrs["tabindex"] = "0"
+    anchored = list(_with_anchors(tokens, text, outline))
+    return Markup(parser.renderer.render(anchored, parser.options, {}))
+
+
+def is_outward(address: str) -> bool:
+    return _OUTWARD.match(address) is not None
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        """A relative link could pose as a part of the console, so it stays text too."""
+        return is_outward(url)
+
+
+@cache
+def _parser() -> MarkdownIt:
+    parser = _Parser("commonmark", {"html": False, "breaks": True})
+    parser.enable(["table", "strikethrough"])
+    parser.add_render_rule("image", _image)
+    parser.add_render_rule("link_open", _link)
+    parser.add_render_rule("fence", _code)
+    parser.add_render_rule("code_block", _code)
+    return parser
+
+
+def _image(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
+    """Loading it would tell its host who reads the memory, and when."""
+    token = tokens[index]
+    label, source = escape(token.content or "image"), escape(token.attrs["src"])
+    return f'<span class="unloaded">{label} (not loaded: {source})</span>'
+
+
+def _link(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
+    address = escape(tokens[index].attrs["href"])
+    return f'<a href="{address}" title="{address}" rel="noreferrer nofollow">'
+
+
+def _code(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
+    return f"<pre><code>{escape(tokens[index].content)}</code></pre>\n"
+
+
+def _fit_headings(tokens: Sequence[Token], top: int) -> None:
+    """Screen readers need levels that go on from the page's own, with no gap."""
+    above: list[str] = []
+    for token in tokens:
+        if token.type == "heading_open":
+            above = [*(tag for tag in above if tag < token.tag), token.tag]
+        if token.type in ("heading_open", "heading_close"):
+            token.tag = f"h{min(6, top + len(above) - 1)}"
+
+
+def _with_anchors(
+    tokens: Sequence[Token], text: str, outline: Sequence[Section]
+) -> Iterator[Token]:
+    starts = [found.end() for found in _BREAK.finditer(text)] if outline else []
+    waiting = [(bisect_right(starts, part.start), part.number) for part in reversed(outline)]
+    for token in tokens:
+        while waiting and token.level == 0 and token.map and waiting[-1][0] < token.map[1]:
+            anchor = f'<span id="section-{escape(waiting.pop()[1])}"></span>'
+            yield Token("html_block", "", 0, content=anchor)
+        yield token

@@ -1,0 +1,83 @@
+"""Templates, and the few filters that they use. Everything is escaped."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+from flask import Response, request
+from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
+
+from metacortex.domain.ids import is_id
+from metacortex.domain.memory import KINDS
+from metacortex.domain.times import parse_time, to_datetime, to_iso
+from metacortex.domain.words import without_inline_markdown
+from metacortex.web.console.links import link
+
+STATIC = Path(__file__).parent / "static"
+
+_WORDS = {
+    "wip": "draft",
+    "deprecated": "retired",
+    "user_asserted": "stated by you",
+    "agent_inferred": "inferred by an agent",
+    "legacy_import": "imported",
+}
+
+
+def render(template: str, status: int = 200, /, **values: object) -> Response:
+    html = _environment().get_template(f"{template}.html").render(request=request, **values)
+    return Response(html.encode(errors="replace"), status, mimetype="text/html")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("metacortex.web.console"),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(link=link, asset=_asset, KINDS=KINDS)
+    environment.filters.update(when=_when, count=_count, word=word, plain=plain)
+    environment.filters.update(id=_id, worded=lambda names: {name: word(name) for name in names})
+    return environment
+
+
+def word(name: str) -> str:
+    """A stored value in the words that people use for it."""
+    return _WORDS.get(name, name)
+
+
+def plain(summary: str) -> str:
+    """One line of a text, without the marks of its Markdown."""
+    words = without_inline_markdown(summary).split()
+    return " ".join(each for each in words if each.strip("#")) or summary
+
+
+def _id(offered: str | None) -> str | None:
+    return offered if offered and is_id(offered) else None
+
+
+def _asset(name: str) -> str:
+    return link(f"static/{name}", v=_digest(name))
+
+
+@cache
+def _digest(name: str) -> str:
+    return hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:10]
+
+
+def _when(value: str | int, style: str = "day") -> Markup:
+    """In UTC. The script puts all but a `date` into the reader's own zone."""
+    moment = to_datetime(ms := parse_time(value))
+    text = f"{moment.day} {moment:%b} {moment.year}"
+    if style == "minute":
+        text += f", {moment:%H:%M} UTC"
+    return Markup('<time datetime="{}" data-style="{}">{}</time>').format(to_iso(ms), style, text)
+
+
+def _count(amount: int, one: str = "", many: str = "") -> str:
+    noun = one if amount == 1 else many or (one and f"{one}s")
+    return f"{amount:,} {noun}".strip()

@@ -1,0 +1,94 @@
+"""The audit trail, and undoing what one client wrote."""
+
+from flask import Response
+
+from metacortex.domain.documents import Document
+from metacortex.domain.errors import InvalidInput
+from metacortex.domain.times import DAY, HOUR
+from metacortex.service.activity import events
+from metacortex.tools.views import summary
+from metacortex.web.console.forms import field, number, optional
+from metacortex.web.console.visit import CONSOLE_CLIENT, Visit
+from metacortex.web.state import runtime
+
+PAGE = 40
+STEPS_SHOWN = 200
+PERIODS = {
+    "hour": HOUR,
+    "24 hours": DAY,
+    "7 days": 7 * DAY,
+    "30 days": 30 * DAY,
+    "90 days": 90 * DAY,
+}
+
+
+def trail(visit: Visit) -> Response:
+    visit.require("memory_stats")
+    filters = {name: field(name) for name in ("client", "tool", "only")}
+    entries, next_cursor = events(
+        visit.context("activity"),
+        client=optional("client"),
+        tool=optional("tool"),
+        wanted=_is_wanted,
+        limit=PAGE,
+        cursor=optional("cursor"),
+    )
+    seen = [entry.event for entry in entries]
+    tools = {*runtime().registry.tools, filters["tool"], *(e.get("tool_name", "") for e in seen)}
+    return visit.page(
+        "activity",
+        entries=entries,
+        summary=summary,
+        next_cursor=next_cursor,
+        filters=filters,
+        clients=_clients(*(event["client_id"] for event in seen)),
+        tools=sorted(filter(None, tools)),
+    )
+
+
+def preview_undo(visit: Visit) -> Response:
+    visit.require("undo_client")
+    if not field("client") or field("period") not in PERIODS:
+        return _undo_page(visit, None)
+    since = runtime().engine.clock() - PERIODS[field("period")]
+    return _undo_page(visit, _undo(visit, since, confirm=False), since=since)
+
+
+def undo(visit: Visit) -> Response:
+    """It goes back to the moment that was previewed, however long the preview was open."""
+    if (since := number("since")) is None:
+        raise InvalidInput("Preview the undo first.")
+    return _undo_page(visit, _undo(visit, since, confirm=True))
+
+
+def _undo(visit: Visit, since: int, *, confirm: bool) -> Document:
+    return visit.call(
+        "undo_client",
+        client_id=field("client"),
+        credential=optional("credential"),
+        since=since,
+        confirm=confirm,
+    )
+
+
+def _undo_page(visit: Visit, result: Document | None, **values: object) -> Response:
+    return visit.page(
+        "undo", result=result, clients=_clients(), periods=PERIODS, shown=STEPS_SHOWN, **values
+    )
+
+
+def _clients(*seen: str) -> list[str]:
+    return sorted(filter(None, {*runtime().profiles, CONSOLE_CLIENT, field("client"), *seen}))
+
+
+def _is_wanted(event: Document) -> bool:
+    if field("only") == "failures":
+        return bool(event["status"] != "success")
+    response = event.get("response") or {}
+    has_changed = any(response.get(name) for name in ("created", "revisions", "erased"))
+    if field("only") == "changes":
+        return has_changed
+    # Looking at the trail would otherwise fill it.
+    tool = runtime().registry.tools.get(event.get("tool_name", ""))
+    is_own_look = event["client_id"] == CONSOLE_CLIENT and tool and tool.effect == "reads"
+    return not is_own_look or field("client") == CONSOLE_CLIENT

@@ -1,0 +1,80 @@
+"""Searching and browsing."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from flask import Response
+
+from metacortex.domain.documents import Document
+from metacortex.domain.errors import MetaCortexError
+from metacortex.domain.times import DAY, parse_time
+from metacortex.recall.terms import terms_of
+from metacortex.web.console.differences import highlight
+from metacortex.web.console.forms import commas, field, optional, wants_part
+from metacortex.web.console.pages import plain
+from metacortex.web.console.visit import Visit
+from metacortex.web.errors import status_of
+
+PAGE = 30
+MATCHES = 20
+REASONS = 3
+
+_FILTERS = ("topic", "kind", "state", "status", "tags", "origin", "as_of", "turns")
+
+
+def browse(visit: Visit) -> Response:
+    filters, words = {name: field(name) for name in _FILTERS}, field("q")
+    status = 200
+    try:
+        found = _search(visit, words) if words else _list(visit)
+    except MetaCortexError as error:
+        status, found = status_of(error), {"problem": str(error)}
+    template = "results" if wants_part() else "memories"
+    return visit.page(template, status, filters=filters, words=words, found=found)
+
+
+def topics(visit: Visit) -> Response:
+    counts = visit.call("memory_stats")["by_topic"]
+    return visit.page("topic_options" if wants_part() else "topics", topics=counts)
+
+
+def _narrowing() -> Document:
+    names = ("topic", "kind", "state", "status", "origin")
+    chosen = {f"filter_{name}": optional(name) for name in names}
+    return chosen | {"filter_tags": commas(field("tags")) or None}
+
+
+def _search(visit: Visit, words: str) -> Document:
+    day_end = parse_time(day) + DAY - 1 if (day := field("as_of")) else None
+    reply = visit.call(
+        "search_context", query=words, limit=MATCHES, explain=True, valid_at=day_end, **_narrowing()
+    )
+    wanted = frozenset(terms_of(words))
+    for match in reply["matches"]:
+        match["runs"] = highlight(plain(match["summary"]), wanted)
+        match["reasons"] = _reasons(match.get("explanation", {}))
+    return {"rows": reply["matches"]}
+
+
+def _reasons(explanation: Mapping[str, float]) -> list[tuple[str, str]]:
+    """The signals that did most for a match, each with its share of all that helped."""
+    helped = Counter({name: value for name, value in explanation.items() if value > 0})
+    total = sum(helped.values())
+    return [
+        (name.replace("_", " "), f"{value / total:.0%}")
+        for name, value in helped.most_common(REASONS)
+        if value >= total / 100
+    ]
+
+
+def _list(visit: Visit) -> Document:
+    if not visit.may("list_context"):
+        return {"rows": [], "search_only": True}
+    page = visit.call(
+        "list_context",
+        limit=PAGE,
+        cursor=optional("cursor"),
+        turns=bool(field("turns")),
+        **_narrowing(),
+    )
+    return {"rows": page["items"], "next_cursor": page["next_cursor"]}

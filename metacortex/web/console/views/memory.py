@@ -1,0 +1,174 @@
+"""One memory: its text, where it came from, its history, and what can be done to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from flask import Response
+
+from metacortex.domain.errors import InvalidInput
+from metacortex.domain.memory import Memory
+from metacortex.domain.times import to_iso
+from metacortex.recall.sections import sections
+from metacortex.service.context import Held
+from metacortex.service.forget import derived_from
+from metacortex.service.history import Revision, revisions
+from metacortex.service.kin import kin_of
+from metacortex.service.records import load, load_many
+from metacortex.tools.views import summary
+from metacortex.web.console.differences import Run, abridge, compare
+from metacortex.web.console.forms import field, number, optional
+from metacortex.web.console.links import go, own_page
+from metacortex.web.console.markdown import is_outward, to_html
+from metacortex.web.console.pages import plain, word
+from metacortex.web.console.visit import Visit
+
+CHANGES_SHOWN = 20
+OUTLINE_ENTRIES = 300
+DERIVED_SHOWN = 100
+
+# Links may name what the reader cannot see, and the rest is drawn from the text.
+_UNLISTED = frozenset(
+    {"content", "retrieval_text", "overview", "cues", "superseded_by", "derived_from", "extra"}
+    | {"initiator", "modality", "position", "media_digest"}
+)
+_LABELS = {"supersession_reason": "reason", "took_over_at": "in force since"}
+_VERBS = {
+    "edit": "Edited",
+    "deprecate": "Retired",
+    "supersede": "Superseded",
+    "take over": "Replaced an earlier memory",
+    "merge": "Merged",
+    "unmerge": "Merge undone",
+    "rename": "Topic renamed",
+    "repeat": "Remembered again",
+    "restore": "Restored",
+    "undo": "Undone",
+    "unlink": "A linked memory was forgotten",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    change: Revision
+    verb: str
+    text: Sequence[Run]
+    fields: Sequence[tuple[str, str, str]]  # label, before, after
+
+
+def read(visit: Visit, id: str) -> Held:
+    """The tool checks the right and leaves the event; the record itself has no page limit."""
+    visit.call("fetch_context", id=id, depth="headline")
+    return load(visit.context("fetch_context"), id)
+
+
+def ways_to_change(visit: Visit, memory: Memory) -> list[str]:
+    """An edit in place, and the two reasons for a successor, as far as each is possible."""
+    is_fixed = memory.kind == "rule" and memory.state != "wip"
+    ways = ["edit"] if visit.may("update_context") and not is_fixed else []
+    if visit.may("remember_context") and visit.may("deprecate_context") and memory.state != "wip":
+        ways += ["changed", "corrected"]
+    return [] if memory.is_retired else ways
+
+
+def show(visit: Visit, id: str) -> Response:
+    held = read(visit, id)
+    memory, states = held.memory, visit.caller.profile.states
+    changes = revisions(held) if visit.may("memory_history") else []
+    below = number("below") or memory.revision
+    changes = [
+        change
+        for change in changes
+        if change.before.revision < below and {change.before.state, change.after.state} <= {*states}
+    ]
+    outline = sections(memory.content)[:OUTLINE_ENTRIES]
+    ctx, headline = visit.context("fetch_context"), memory.headline or ""
+    older = load_many(ctx, [field("older")]).get(field("older"))
+    return visit.page(
+        "memory",
+        ways=ways_to_change(visit, memory),
+        older=older.memory if older and visit.may("deprecate_context") else None,
+        # A derived headline only repeats the start of the text.
+        headline=None if headline.rstrip("…") in plain(memory.content[:2000]) else headline,
+        memory=memory,
+        summary=summary,
+        is_shared=held.store.space != visit.caller.space,
+        html=to_html(memory.content, outline),
+        outline=outline,
+        references=[(each, is_outward(each)) for each in memory.artifact_refs],
+        kin=kin_of(ctx, held),
+        timeline=[_moment(change) for change in changes[:CHANGES_SHOWN]],
+        has_earlier=len(changes) > CHANGES_SHOWN,
+    )
+
+
+def retire(visit: Visit, id: str) -> Response:
+    visit.call(
+        "deprecate_context",
+        id=id,
+        superseding_id=optional("successor"),
+        supersession_reason=optional("reason"),
+        initiator="user",
+    )
+    return _back(id, done="superseded" if field("successor") else "retired", id=id)
+
+
+def restore(visit: Visit, id: str) -> Response:
+    visit.call("restore_context", id=id, revision=number("revision"))
+    return _back(id, done="restored")
+
+
+def approve(visit: Visit, id: str) -> Response:
+    seen = number("revision")
+    visit.call("update_context", id=id, branch_state="active", expected_revision=seen)
+    return _back(id, done="approved", id=id, revision=seen)
+
+
+def unmerge(visit: Visit, id: str) -> Response:
+    visit.call("undo_consolidation", id=id)
+    return _back(id, done="unmerged")
+
+
+def confirm_forget(visit: Visit, id: str) -> Response:
+    visit.require("forget_context")
+    held = read(visit, id)
+    derived = [each.memory for each in derived_from(visit.context("fetch_context"), held)]
+    return visit.page(
+        "forget",
+        memory=held.memory,
+        summary=summary,
+        derived=derived[:DERIVED_SHOWN],
+        total=len(derived),
+    )
+
+
+def forget(visit: Visit, id: str) -> Response:
+    if not field("confirm"):
+        raise InvalidInput("Nothing was erased. Tick the box to confirm that it goes for good.")
+    visit.call("forget_context", id=id, cascade=bool(field("cascade")))
+    return go("memories", done="forgotten")
+
+
+def _back(memory_id: str, /, **notice: object) -> Response:
+    return go(own_page(field("back"), f"memories/{memory_id}"), **notice)
+
+
+def _moment(change: Revision) -> Moment:
+    before, after = change.before, change.after
+    text = abridge(compare(before.content, after.content)) if "content" in change.fields else []
+    fields = [
+        (_LABELS.get(name, name.replace("_", " ")), _value(before, name), _value(after, name))
+        for name in change.fields
+        if name not in _UNLISTED and not (name == "headline" and text)
+    ]
+    return Moment(change, _VERBS.get(change.action, change.action.capitalize()), text, fields)
+
+
+def _value(memory: Memory, name: str) -> str:
+    value = getattr(memory, name)
+    if value is None:
+        return ""
+    if name.endswith("_at") or name.startswith("valid_"):
+        return f"{to_iso(value)[:16].replace('T', ' ')} UTC"
+    if name in ("state", "origin"):
+        return word(value)
+    return ", ".join(value) if isinstance(value, tuple) else str(value)

@@ -1,0 +1,34 @@
+"""What agents are in the middle of: sessions with their handoffs, and tasks."""
+
+from flask import Response
+
+from metacortex.domain.kinds import STATUSES
+from metacortex.web.console.forms import field, optional
+from metacortex.web.console.links import go
+from metacortex.web.console.markdown import to_html
+from metacortex.web.console.visit import Visit
+
+SESSIONS = 20
+TASKS_PER_STATUS = 25
+
+
+def sessions(visit: Visit) -> Response:
+    found = visit.call(
+        "list_sessions", topic=optional("topic"), limit=SESSIONS, cursor=optional("cursor")
+    )
+    return visit.page("sessions", found=found, topic=field("topic"), to_html=to_html)
+
+
+def tasks(visit: Visit) -> Response:
+    columns = {
+        status: visit.call(
+            "list_context", filter_kind="task", filter_status=status, limit=TASKS_PER_STATUS
+        )
+        for status in STATUSES["task"]
+    }
+    return visit.page("tasks", columns=columns)
+
+
+def move_task(visit: Visit, id: str) -> Response:
+    visit.call("update_context", id=id, status=field("status"))
+    return go("tasks", done="moved")

@@ -1,0 +1,83 @@
+"""One signed-in request: who is asking, in which space, and with what rights."""
+
+from dataclasses import dataclass, replace
+
+from flask import Response
+
+from metacortex.domain.access import DEFAULT_SPACE, Caller, Space
+from metacortex.domain.documents import Document
+from metacortex.domain.errors import Forbidden
+from metacortex.service import sign_ins
+from metacortex.service.context import Context
+from metacortex.web import signin
+from metacortex.web.console import cookies
+from metacortex.web.console.links import this_page
+from metacortex.web.console.pages import render
+from metacortex.web.state import runtime
+
+# What the admin does here is kept apart from `/mcp`, so that undoing an agent spares it.
+CONSOLE_CLIENT = "console"
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    caller: Caller
+    signed_in: sign_ins.SignedIn
+    csrf: str
+    # The admin is in somebody else's space.
+    is_visiting: bool
+
+    @property
+    def who(self) -> str:
+        proof = self.signed_in.proof
+        if proof.kind == "email":
+            return proof.subject
+        return "Admin" if self.caller.is_admin else f"Profile {self.caller.client_id}"
+
+    @property
+    def where(self) -> str:
+        return space_name(self.caller.space)
+
+    def may(self, tool: str) -> bool:
+        return runtime().registry.tools[tool].is_allowed(self.caller)
+
+    def require(self, tool: str) -> None:
+        if not self.may(tool):
+            raise Forbidden(f"This page needs the tool {tool}, which your profile may not call.")
+
+    def call(self, tool: str, /, **arguments: object) -> Document:
+        return runtime().call(self.caller, tool, arguments)
+
+    def context(self, name: str) -> Context:
+        return runtime().context(self.caller, name)
+
+    def page(self, template: str, status: int = 200, /, **values: object) -> Response:
+        here = this_page("topic", "cursor")
+        return render(template, status, visit=self, here=here, **values)
+
+
+def current() -> Visit | None:
+    """What signed in is checked again each time, so revoking it ends the visit at once."""
+    secret = cookies.read("visit")
+    signed_in = sign_ins.find(runtime().engine, secret) if secret else None
+    own = signin.caller_of(signed_in.proof) if signed_in else None
+    if signed_in is None or own is None:
+        return None
+    caller = in_console(own)
+    if own.is_admin and signed_in.space:
+        caller = replace(caller, space=signed_in.space)
+    # Tied to the space, so that a tab left open cannot write into the one chosen since.
+    csrf = cookies.form_token(secret, caller.space.key)
+    return Visit(caller, signed_in, csrf, is_visiting=caller.space != own.space)
+
+
+def in_console(caller: Caller) -> Caller:
+    if not caller.is_admin:
+        return caller
+    return replace(caller, profile=replace(caller.profile, id=CONSOLE_CLIENT))
+
+
+def space_name(space: Space) -> str:
+    if space == DEFAULT_SPACE:
+        return "The owner's space"
+    return f"{space.tenant} / {space.user}" if space.user else f"{space.tenant} (shared)"

@@ -1,0 +1,63 @@
+"""The console's addresses. Its code is loaded by the first request for one of them."""
+
+from functools import partial
+
+from flask import Blueprint, Response
+
+blueprint = Blueprint("console", __name__, url_prefix="/console")
+
+# Method, path, and the module and function in `web/console/views/`.
+_ROUTES = (
+    ("GET", "/", "overview.show"),
+    ("POST", "/jobs/retry", "overview.retry_jobs"),
+    ("GET", "/static/<name>", "entry.asset"),
+    ("GET", "/sign-in", "entry.form"),
+    ("POST", "/sign-in", "entry.sign_in"),
+    ("POST", "/sign-out", "entry.sign_out"),
+    ("GET", "/memories", "memories.browse"),
+    # Servers log addresses, so a search's words travel in a body.
+    ("POST", "/memories", "memories.browse"),
+    ("GET", "/topics", "memories.topics"),
+    ("GET", "/add", "editing.blank"),
+    ("POST", "/add", "editing.add"),
+    ("GET", "/memories/<id>", "memory.show"),
+    ("GET", "/memories/<id>/edit", "editing.filled"),
+    ("POST", "/memories/<id>/edit", "editing.save"),
+    ("POST", "/memories/<id>/retire", "memory.retire"),
+    ("POST", "/memories/<id>/restore", "memory.restore"),
+    ("POST", "/memories/<id>/approve", "memory.approve"),
+    ("POST", "/memories/<id>/unmerge", "memory.unmerge"),
+    ("GET", "/memories/<id>/forget", "memory.confirm_forget"),
+    ("POST", "/memories/<id>/forget", "memory.forget"),
+    ("GET", "/review", "review.pairs"),
+    ("GET", "/review/drafts", "review.drafts"),
+    ("POST", "/review/keep", "review.keep"),
+    ("POST", "/review/reopen", "review.reopen"),
+    ("POST", "/review/preview", "review.preview"),
+    ("POST", "/review/merge", "review.merge"),
+    ("GET", "/activity", "activity.trail"),
+    ("GET", "/activity/undo", "activity.preview_undo"),
+    ("POST", "/activity/undo", "activity.undo"),
+    ("GET", "/sessions", "work.sessions"),
+    ("GET", "/tasks", "work.tasks"),
+    ("POST", "/tasks/<id>", "work.move_task"),
+    ("GET", "/access", "access.show"),
+    ("POST", "/access/tokens", "access.create_token"),
+    ("POST", "/access/tokens/revoke", "access.revoke_token"),
+    ("POST", "/access/apps/revoke", "access.revoke_app"),
+    ("POST", "/access/space", "access.choose_space"),
+    ("GET", "/transfer", "transfer.show"),
+    ("POST", "/import", "transfer.upload"),
+    ("POST", "/export", "transfer.download"),
+    ("GET", "/<path:rest>", "entry.missing"),
+)
+
+
+def _answer(view: str, **values: str) -> Response:
+    from metacortex.web.console.gate import answer
+
+    return answer(view, values)
+
+
+for number, (method, path, view) in enumerate(_ROUTES):
+    blueprint.add_url_rule(path, f"page{number}", partial(_answer, view), methods=[method])
