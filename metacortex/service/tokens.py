@@ -286,7 +286,8 @@ def _rows(store: Store, space: Space | None) -> list[Row]:
 
 def _read(row: Row) -> Token:
     known = {name: row.data[name] for name in Token.__slots__ if name in row.data}
-    return Token(**known | {"space": Space.from_key(row.data["space"])})
+    known["space"] = Space.from_key(row.data["space"])
+    return Token(**known)
 
 
 def _put(token: Token, hashed: str, expect: Version | Expect) -> Put:

@@ -159,7 +159,7 @@ def _body(schema: Document) -> Document:
 def _or_null(schema: Document) -> Document:
     if {"type": "null"} in schema.get("anyOf", ()):
         return schema
-    outer = {name: schema[name] for name in ("description", "default") if name in schema}
+    outer: Document = {name: schema[name] for name in ("description", "default") if name in schema}
     inner = {name: value for name, value in schema.items() if name not in outer}
     return {"anyOf": [inner, {"type": "null"}], **outer}
 

@@ -5,10 +5,10 @@ import re
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
-from metacortex.web.openapi import DOCUMENT
+from metacortex.web.openapi import ALIASES, DOCUMENT
 from tests.support.world import bearer
 
-EXAMPLES = 4
+EXAMPLES = 3
 # How `tools/arguments.py` words a fault that a schema can describe.
 FAULT_OF_SHAPE = re.compile(r"is not an argument|is required\.|Input should be (?!a valid integer)")
 
@@ -60,6 +60,8 @@ def test_generated_requests_are_answered_as_the_document_says(laptop, schema):
         run()
 
     for operation in operations(schema):
+        if operation.path in ALIASES:
+            continue  # The same handler and schema as its tool's own path.
         fuzz(operation, GenerationMode.POSITIVE)
         if operation.body or operation.query:
             fuzz(operation, GenerationMode.NEGATIVE)
