@@ -1,12 +1,15 @@
 """Settings of sign-in."""
 
 import re
+import unicodedata
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from metacortex.domain.access import ADMIN_PROFILE, DEFAULT_SPACE, Space
 from metacortex.settings.fields import Caseless, CommaList, Group
+from metacortex.settings.profiles import ProfileSettings
+from metacortex.settings.server import ServerSettings
 
 _PERSON = re.compile(
     r"(?P<email>[^\s@]+@[^\s@=]+)\s*=\s*"
@@ -30,7 +33,8 @@ class Person(Group):
     def _parse(cls, value: object) -> object:
         if not isinstance(value, str):
             return value
-        found = _PERSON.fullmatch(value)
+        # In the form that a token's names take, so that both reach the same space.
+        found = _PERSON.fullmatch(unicodedata.normalize("NFC", value))
         parts = {k: v.strip() for k, v in found.groupdict().items() if v} if found else {}
         if not parts or not all(parts.values()) or parts.get("profile") == ADMIN_PROFILE:
             raise ValueError(
@@ -71,7 +75,17 @@ class OAuthSettings(Group):
             raise ValueError("METACORTEX_FIREBASE_USERS: name each address once")
         if emails and not self.metacortex_firebase_api_key:
             raise ValueError("METACORTEX_FIREBASE_USERS needs METACORTEX_FIREBASE_API_KEY")
+        if emails and not self.firebase_project():
+            raise ValueError("METACORTEX_FIREBASE_USERS needs METACORTEX_FIREBASE_PROJECT")
+        if emails and isinstance(self, ProfileSettings):
+            named = {person.profile for person in self.metacortex_firebase_users}
+            if unknown := sorted(named - self.profiles().keys()):
+                raise ValueError(f"METACORTEX_FIREBASE_USERS: no profile is called {unknown[0]}")
         return self
+
+    def firebase_project(self) -> str:
+        general = self.google_cloud_project if isinstance(self, ServerSettings) else None
+        return self.metacortex_firebase_project or general or ""
 
     def client_hosts(self) -> frozenset[str]:
         return frozenset(self.metacortex_oauth_client_hosts) - {"none"}

@@ -11,8 +11,6 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests.support.node import package_path
-
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 HOW_TO_GET_IT = "needs Chromium (`apt install chromium`), on PATH or in METACORTEX_TEST_BROWSER"
 WAIT_MS = 60_000
@@ -20,6 +18,7 @@ _FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
     "--no-proxy-server",
     "--disable-gpu",
+    "--disable-site-isolation-trials",
     "--disable-quic",
     "--disable-background-networking",
     "--disable-component-update",
@@ -96,6 +95,8 @@ def page(new_page):
 
 def accessibility_faults(page):
     """What axe-core finds wrong with the page as it stands: each rule, and where it is broken."""
+    from tests.support.node import package_path
+
     page.evaluate((package_path("axe-core") / "axe.min.js").read_text(encoding="utf-8"))
     violations = page.evaluate("axe.run({preload: false}).then(result => result.violations)")
     return {each["id"]: [node["html"] for node in each["nodes"]] for each in violations}

@@ -6,6 +6,7 @@ from metacortex.domain.access import ADMIN_PROFILE, Caller, Profile
 from metacortex.service.context import Engine
 from metacortex.service.grants.records import Grant, digest, find
 from metacortex.service.proofs import caller_of
+from metacortex.service.tokens import covers
 
 
 def resolve(engine: Engine, profiles: Mapping[str, Profile], token: str) -> Caller | None:
@@ -33,8 +34,4 @@ def may_grant(signer: Caller, wanted: Profile) -> bool:
     if signer.is_admin or signer.profile.id == wanted.id:
         return True
     # A token from the settings belongs to one client, and not to a person.
-    if signer.credential is None:
-        return False
-    own = signer.profile
-    has_tools = own.tools is None or (wanted.tools is not None and wanted.tools <= own.tools)
-    return has_tools and set(wanted.states) <= set(own.states)
+    return signer.credential is not None and covers(signer.profile, wanted)

@@ -26,10 +26,13 @@ class Client:
     created_at: int
     expires_at: int
 
-    def kept_until(self, moment: int) -> Put:
-        data = asdict(replace(self, expires_at=max(self.expires_at, moment)))
-        data["redirect_uris"] = list(self.redirect_uris)
+    def put(self) -> Put:
+        data = asdict(self) | {"redirect_uris": list(self.redirect_uris)}
         return Put(CLIENTS, key_id(self.id), data, Expect.ANYTHING)
+
+    def kept_until(self, moment: int) -> list[Put]:
+        """With a day to spare, since everybody's grants may share this one row."""
+        return [replace(self, expires_at=moment + DAY).put()] if self.expires_at < moment else []
 
 
 def load(engine: Engine, id: str) -> Client | None:
@@ -66,5 +69,5 @@ def save(
         created_at=now,
         expires_at=max(keep_until, now + UNUSED_LIFE),
     )
-    common_store(engine).commit([client.kept_until(now)])
+    common_store(engine).commit([client.put()])
     return client

@@ -76,7 +76,7 @@ def issue_code(
     )
     trail = Trail("connect_app", request={"grant": id, "profile": grant.profile})
     ctx = Context(engine, consent.signer, trail)
-    ctx.commit(ctx.home, [grant.put(), client.kept_until(grant.expires_at)])
+    ctx.commit(ctx.home, [grant.put(), *client.kept_until(grant.expires_at)])
     return code
 
 
@@ -97,7 +97,7 @@ def exchange(
         family = new_secret("refresh", grant.id) if use == "code" else family_of(secret)
         tokens = Tokens(new_secret("access", grant.id), f"{family}.{secrets.token_urlsafe(32)}")
         after = _holding(after, tokens, now)
-        common_store(engine).commit([after.put(), client.kept_until(after.expires_at)])
+        common_store(engine).commit([after.put(), *client.kept_until(after.expires_at)])
         return tokens
 
     return retrying(attempt)

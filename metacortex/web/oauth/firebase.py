@@ -21,9 +21,7 @@ def api_url() -> str:
 def verified_email(settings: Settings, id_token: str) -> str | None:
     from firebase_admin import auth
 
-    project = settings.metacortex_firebase_project or settings.google_cloud_project
-    if not project:
-        raise Misconfigured("Firebase sign-in needs METACORTEX_FIREBASE_PROJECT.")
+    project = settings.firebase_project()
     if _emulator() and not project.startswith("demo-"):
         raise Misconfigured(
             "With FIREBASE_AUTH_EMULATOR_HOST set, signatures are not checked. Unset it, or use "
