@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from metacortex.integrations.files import write_draft, write_whole
+
 DEFAULT_URL = "http://127.0.0.1:8080"
 TOKEN_FILE = "admin-token"
 URL_FILE = "server-url"
@@ -23,7 +25,7 @@ def keep_token(home: Path) -> str:
         return token
     import secrets
 
-    draft = _private_file(home, f"mcx_{secrets.token_urlsafe(32)}")
+    draft = write_draft(home / TOKEN_FILE, f"mcx_{secrets.token_urlsafe(32)}\n".encode())
     try:
         os.link(draft, home / TOKEN_FILE)
     except OSError:
@@ -35,23 +37,12 @@ def keep_token(home: Path) -> str:
 
 
 def announce(home: Path, url: str) -> None:
-    _private_file(home, url).replace(home / URL_FILE)
+    write_whole(home / URL_FILE, f"{url}\n".encode())
 
 
 def withdraw(home: Path, url: str) -> None:
     if local_url(home) == url:
         (home / URL_FILE).unlink(missing_ok=True)
-
-
-def _private_file(home: Path, line: str) -> Path:
-    import tempfile
-
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=home, delete=False, encoding="utf-8") as file:
-        file.write(line + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    return Path(file.name)
 
 
 def _read(path: Path) -> str | None:

@@ -1,0 +1,1 @@
+"""Writing MetaCortex into the settings of AI clients."""

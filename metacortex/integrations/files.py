@@ -1,0 +1,33 @@
+"""Files that nobody sees half written. Hooks need this to load quickly."""
+
+import os
+from pathlib import Path
+
+PRIVATE = 0o600
+
+
+def write_draft(path: Path, data: bytes, mode: int = PRIVATE, *, synced: bool = True) -> Path:
+    """A new file beside `path`, which is never readable by more people than `mode` allows."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.draft")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, PRIVATE)) as file:
+            file.write(data)
+            file.flush()
+            if synced:
+                os.fsync(file.fileno())
+        if mode != PRIVATE:
+            draft.chmod(mode)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+    return draft
+
+
+def write_whole(path: Path, data: bytes, mode: int = PRIVATE, *, synced: bool = True) -> None:
+    draft = write_draft(path, data, mode, synced=synced)
+    try:
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise

@@ -1,0 +1,100 @@
+"""Getting a hook's calls to the store in time, with or without a server."""
+
+import json
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+from metacortex.integrations.hook.destination import find_server
+from metacortex.integrations.hook.failures import Failure
+from metacortex.integrations.hook.spool import Spool
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from metacortex.domain.documents import Document
+
+# How long a boot waits for the last session's undelivered turns, which make its handoff.
+CATCH_UP_SECONDS = 0.8
+# A `serve` with its own token or allowlist may refuse us, but its store is ours to open.
+_REFUSALS = ("unauthorized", "unauthenticated", "forbidden")
+
+
+class Courier:
+    """Anything that may be slow is left to a worker process, which outlives the hook."""
+
+    def __init__(self, home: Path, deadline: float) -> None:
+        self._home, self._deadline = home, deadline
+        self._server = find_server(home, deadline)
+        self._has_worker = False
+
+    def ask(self, tool: str, arguments: "Document") -> "Document":
+        if self._server:
+            try:
+                return self._server.call(tool, arguments, self._deadline)
+            except Failure as failure:
+                self._give_up_server(failure)
+        return self._hand_over({"tool": tool, "arguments": arguments}, wait=True)
+
+    def catch_up(self) -> None:
+        """With no server, the worker that answers the boot does this itself."""
+        if self._server:
+            self.deliver(seconds=CATCH_UP_SECONDS)
+
+    def deliver(self, *, seconds: float | None = None) -> None:
+        """Send the spool, waiting for this long or else until the deadline."""
+        spool = Spool(self._home)
+        if self._has_worker or not spool.waiting():
+            return
+        if server := self._server:
+            deadline = min(self._deadline, time.monotonic() + (seconds or float("inf")))
+            try:
+                spool.deliver(lambda tool, arguments: server.call(tool, arguments, deadline))
+                return
+            except TimeoutError:
+                pass
+            except Failure as failure:
+                self._give_up_server(failure)
+        self._hand_over({"is_local": not self._server}, wait=not self._server and not seconds)
+
+    def _give_up_server(self, failure: Failure) -> None:
+        if not (self._server and self._server.is_local and failure.code in _REFUSALS):
+            raise failure
+        self._server = None
+
+    def _hand_over(self, request: "Document", *, wait: bool) -> "Document":
+        import subprocess
+
+        self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        flags = 0
+        if sys.platform == "win32":
+            flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        # It shares no stream with the client, which would wait for that stream to close.
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=self._home,
+            env={**os.environ, "METACORTEX_HOME": str(self._home)},
+            start_new_session=True,
+            creationflags=flags,
+        )
+        self._has_worker = True
+        assert worker.stdin and worker.stdout
+        with worker.stdin:
+            worker.stdin.write(json.dumps({"is_local": True} | request).encode())
+        if not wait:
+            return {}
+        lines, answers = list[bytes](), worker.stdout
+        # Windows has no timed read from a pipe.
+        reader = threading.Thread(target=lambda: lines.append(answers.readline()), daemon=True)
+        reader.start()
+        reader.join(self._deadline - time.monotonic())
+        if "tool" not in request:
+            return {}
+        if not lines or not lines[0]:
+            raise Failure("The local store did not answer in time. `metacortex serve` is quicker.")
+        result: Document = json.loads(lines[0])
+        return result

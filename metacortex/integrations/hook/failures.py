@@ -1,0 +1,41 @@
+"""A hook fails in silence, so it keeps a short log. No entry holds a prompt, a reply or a token."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from metacortex.domain.errors import MetaCortexError
+from metacortex.integrations.files import PRIVATE
+
+LOG_FILE = "hook.log"
+LOG_BYTES = 100_000
+
+
+class Failure(Exception):
+    """`code` is the server's name for the error, if it got as far as naming one."""
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def note(home: Path, problem: BaseException | str) -> None:
+    if isinstance(problem, OSError):
+        text = f"{type(problem).__name__}: {problem.strerror or 'no answer in time'}"
+    elif isinstance(problem, str | Failure | MetaCortexError):
+        text = str(problem)
+    else:
+        # The messages of other errors may quote what was being read.
+        text = f"The event or the reply was not as expected ({type(problem).__name__})."
+    with suppress(OSError):
+        os.write(2, f"metacortex: {text}\n".encode(errors="replace"))
+    with suppress(OSError):
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = home / LOG_FILE
+        path.touch(PRIVATE)
+        if path.stat().st_size > LOG_BYTES:
+            path.replace(path.with_suffix(".old.log"))
+            path.touch(PRIVATE)
+        with path.open("a", encoding="utf-8", errors="replace") as log:
+            log.write(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {text}\n")

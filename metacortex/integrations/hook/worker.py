@@ -1,0 +1,87 @@
+"""The process that a hook leaves behind: it answers one call, then empties the spool.
+
+Here the local model may load, or be downloaded, and a server may be slow, with nobody held up.
+"""
+
+import json
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from metacortex.domain.access import OWNER
+from metacortex.domain.documents import Document
+from metacortex.domain.errors import MetaCortexError
+from metacortex.integrations.hook.courier import CATCH_UP_SECONDS
+from metacortex.integrations.hook.destination import data_folder, find_server
+from metacortex.integrations.hook.failures import Failure, note
+from metacortex.integrations.hook.spool import Spool
+
+WORKER_SECONDS = 600
+CALL_SECONDS = 30
+JOBS_SECONDS = 60
+
+
+def work(home: Path, request: Document) -> None:
+    if request["is_local"]:
+        _use_local_store(home, request)
+    elif server := find_server(home, time.monotonic() + CALL_SECONDS):
+        Spool(home).deliver(lambda *call: server.call(*call, time.monotonic() + CALL_SECONDS))
+
+
+def _use_local_store(home: Path, request: Document) -> None:
+    from metacortex.runtime import Runtime
+    from metacortex.settings import load_settings
+
+    runtime = Runtime(load_settings(working_folder=False))
+
+    def call(tool: str, arguments: Document) -> Document:
+        try:
+            return runtime.call(OWNER, tool, arguments)
+        except MetaCortexError as error:
+            raise Failure(f"{tool} failed: {error}", error.code) from None
+
+    def deliver() -> None:
+        try:
+            Spool(home).deliver(call)
+        except (Failure, OSError) as error:
+            note(home, error)
+
+    delivery = threading.Thread(target=deliver)
+    delivery.start()
+    try:
+        tool = request.get("tool")
+        if tool != "search_context":
+            delivery.join(CATCH_UP_SECONDS if tool else None)
+        _answer(call(tool, request["arguments"]) if tool else {})
+    except Failure as failure:
+        note(home, failure)
+        _answer({})
+    delivery.join()
+    runtime.drain(JOBS_SECONDS)
+    runtime.close()
+
+
+def _answer(result: Document) -> None:
+    with suppress(OSError):  # The hook has not waited.
+        sys.stdout.buffer.write(json.dumps(result, default=str).encode() + b"\n")
+        sys.stdout.buffer.flush()
+
+
+def main() -> None:
+    limit = threading.Timer(WORKER_SECONDS, os._exit, [0])
+    limit.start()
+    home = data_folder(None)
+    try:
+        work(home, json.loads(sys.stdin.buffer.read()))
+    except Exception as error:
+        note(home, error)
+        _answer({})
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

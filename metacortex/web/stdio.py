@@ -1,0 +1,84 @@
+"""The tools over standard input and output, for a client that starts the server itself."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+import mcp_types as types
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
+
+from metacortex.domain.access import OWNER
+from metacortex.domain.errors import MetaCortexError
+from metacortex.runtime import Runtime
+from metacortex.web.mcp_server import build_server
+
+# How long requests that are under way get for their answers once the input has ended.
+FINISH_SECONDS = 3.0
+_JOBS_STOP_SECONDS = 0.5
+
+logger = logging.getLogger("metacortex")
+
+
+def serve_stdio(runtime: Runtime) -> None:
+    """Serve until the input ends. A thread may still be loading the model when this returns."""
+    server = build_server(runtime, OWNER, threaded=True)
+    loading = threading.Thread(target=_load_model, args=(runtime,), daemon=True)
+    with runtime.workers(_JOBS_STOP_SECONDS):
+        anyio.run(_Relay(loading.start).serve, server)
+
+
+def _load_model(runtime: Runtime) -> None:
+    try:
+        _ = runtime.engine.binding.verified().model
+    except MetaCortexError as error:
+        # Clients hide why a server would not start, but show a failed call. So each call says it.
+        logger.error("%s", error)
+
+
+class _Relay:
+    """Stands between the streams and the SDK, which drops unanswered requests as input ends."""
+
+    def __init__(self, after_first_answer: Callable[[], None]) -> None:
+        self._after_first_answer: Callable[[], None] | None = after_first_answer
+        self._unanswered: set[object] = set()
+        self._answered: anyio.Event | None = None
+
+    async def serve(self, server: Server[Any]) -> None:
+        to_server, requests = anyio.create_memory_object_stream[SessionMessage | Exception]()
+        answers, from_server = anyio.create_memory_object_stream[SessionMessage]()
+        async with stdio_server() as (stdin, stdout), anyio.create_task_group() as tasks:
+            tasks.start_soon(self._pass_in, stdin, to_server)
+            tasks.start_soon(self._pass_out, from_server, stdout)
+            async with answers:
+                await server.run(requests, answers, server.create_initialization_options())
+
+    async def _pass_in(self, stdin: Any, to_server: Any) -> None:
+        async with stdin, to_server:
+            async for item in stdin:
+                match getattr(item, "message", None):
+                    case types.JSONRPCRequest(id=id):
+                        self._unanswered.add(id)
+                    case types.JSONRPCNotification(method="notifications/cancelled", params=params):
+                        cancelled = (params or {}).get("requestId")
+                        self._unanswered = {id for id in self._unanswered if id != cancelled}
+                await to_server.send(item)
+            if self._unanswered:
+                self._answered = anyio.Event()
+                with anyio.move_on_after(FINISH_SECONDS):
+                    await self._answered.wait()
+
+    async def _pass_out(self, from_server: Any, stdout: Any) -> None:
+        async with from_server, stdout:
+            async for item in from_server:
+                await stdout.send(item)
+                if isinstance(item.message, types.JSONRPCResponse | types.JSONRPCError):
+                    self._unanswered.discard(item.message.id)
+                if self._answered and not self._unanswered:
+                    self._answered.set()
+                if self._after_first_answer:
+                    self._after_first_answer()
+                    self._after_first_answer = None
