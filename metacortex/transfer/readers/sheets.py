@@ -90,10 +90,14 @@ def read_excel(file: File, options: Options) -> Iterator[Entry]:
         except Exception:
             # A damaged package surfaces as whatever its XML parser happens to raise.
             raise Unreadable("the workbook is damaged") from None
+        headed = [sheet for sheet in book.worksheets if _has_header(grid(sheet), options)]
         for sheet in book.worksheets:
             name = f"{file.name}, sheet {sheet.title}"
             if sheet.sheet_state != "visible":
                 yield Skip(name, "the sheet is hidden")
+                continue
+            if headed and sheet not in headed:
+                yield Skip(name, "the sheet has no column of text; name one with --text-column")
                 continue
             identity = f"{file.identity}/{sheet.title}"
             entries = _read_grid(name, identity, "row", partial(grid, sheet), options)
@@ -105,6 +109,11 @@ def read_excel(file: File, options: Options) -> Iterator[Entry]:
                 continue
             yield from first
             yield from entries
+
+
+def _has_header(grid: Iterator[tuple[int, Cells]], options: Options) -> bool:
+    top = islice((cells for _, cells in grid if _filled(cells)), HEADER_ROWS)
+    return any(known_names(cells, options) for cells in top)
 
 
 def _top(head: str, separator: str) -> list[list[str]]:

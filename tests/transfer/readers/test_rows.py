@@ -118,3 +118,16 @@ def test_json_rows_are_read_in_any_wrapping(content):
 def test_what_copying_and_typing_leave_behind_makes_no_difference(name, content):
     result = read(name, content)
     assert (result.texts, result.skips) == (["Café", "Buy clay"], {})
+
+
+def test_a_cover_sheet_is_not_taken_for_memories():
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active.append(["Exported by the studio"])
+    sheet = book.create_sheet("Data")
+    for row in (["Text"], ["Buy clay"]):
+        sheet.append(row)
+    book.save("book.xlsx")
+    result = read("book.xlsx")
+    assert (result.texts, list(result.skips)) == (["Buy clay"], ["book.xlsx, sheet Sheet"])
