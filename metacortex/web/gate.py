@@ -68,7 +68,7 @@ def throttle(caller: Caller) -> None:
         return
     fresh = RateLimit(runtime().settings.metacortex_rate_limit, runtime().engine.clock)
     rates: RateLimit = current_app.extensions.setdefault(_RATES, fresh)
-    if wait := rates.take(caller.credential or ("profile", caller.client_id)):
+    if wait := rates.take(caller.credential or (caller.space, caller.client_id)):
         message = (
             f"This credential is over its limit of {rates.per_minute:,} requests a minute "
             f"(METACORTEX_RATE_LIMIT). Try again in {wait} s."

@@ -8,13 +8,15 @@ from metacortex.web.errors import as_bad_request
 from metacortex.web.gate import admit, allow_cors, preflight, read_json
 from metacortex.web.state import public_url, runtime
 
+_WITH_BEARER = ("api", "tokens", "assistant")
+
 blueprint = Blueprint("api", __name__)
 blueprint.register_error_handler(TooLarge, as_bad_request)
 
 
 @blueprint.before_app_request
 def answer_preflight() -> Response | None:
-    is_ours = request.blueprint in ("api", "tokens") and request.path != openapi.DOCUMENT
+    is_ours = request.blueprint in _WITH_BEARER and request.path != openapi.DOCUMENT
     return preflight() if is_ours and request.method == "OPTIONS" else None
 
 
