@@ -10,7 +10,7 @@ from metacortex.recall.terms import terms_of
 
 # Past this many pieces, a change is compared by line, and then shown as one replacement.
 COMPARED_PIECES = 2_000
-CONTEXT_CHARS = 160
+CONTEXT_CHARS = 80
 
 # Scripts without spaces are compared by character.
 _PIECE = re.compile(r"[^\W\u0e00-\u0eff\u3040-\u9fff]+\s*|\S\s*|\s+")
@@ -35,12 +35,14 @@ def compare(before: str, after: str) -> list[Run]:
 
 
 def abridge(runs: Sequence[Run]) -> list[Run]:
-    return [
-        Run("same", f"{run.text[:CONTEXT_CHARS]} […] {run.text[-CONTEXT_CHARS:]}")
-        if run.kind == "same" and len(run.text) > 3 * CONTEXT_CHARS
-        else run
-        for run in runs
-    ]
+    """Of a long unchanged stretch, keep what stands next to a change."""
+    kept = list(runs)
+    for index, (kind, text) in enumerate(runs):
+        if kind == "same" and len(text) > 3 * CONTEXT_CHARS:
+            start = text[:CONTEXT_CHARS] if index else ""
+            end = text[-CONTEXT_CHARS:] if index < len(runs) - 1 else ""
+            kept[index] = Run(kind, f"{start}[…]{end}")
+    return kept
 
 
 def highlight(text: str, wanted: frozenset[int]) -> list[Run]:

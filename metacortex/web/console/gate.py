@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 
 from flask import Response, request
-from werkzeug.exceptions import RequestEntityTooLarge
+from werkzeug.exceptions import HTTPException
 
-from metacortex.domain.errors import Forbidden, MetaCortexError, TooLarge
+from metacortex.domain.errors import Forbidden, InvalidInput, MetaCortexError, RateLimited, TooLarge
 from metacortex.web import signin
 from metacortex.web.console import cookies
 from metacortex.web.console.forms import wants_part
@@ -15,6 +15,7 @@ from metacortex.web.console.links import go, this_page
 from metacortex.web.console.pages import render
 from metacortex.web.console.visit import Visit, current
 from metacortex.web.errors import status_of
+from metacortex.web.gate import throttle
 from metacortex.web.state import runtime
 
 MIB = 1024 * 1024
@@ -45,8 +46,8 @@ def answer(name: str, values: Mapping[str, str]) -> Response:
         else:
             visit = current()
             response = _signed_in(visit, view, values) if visit else _to_the_door()
-    except RequestEntityTooLarge:
-        response = _problem(visit, TooLarge("The form is too large, or has too many fields."))
+    except HTTPException as refusal:
+        response = _problem(visit, _as_error(refusal))
     except MetaCortexError as error:
         response = _problem(visit, error)
     except Exception:
@@ -70,6 +71,7 @@ def _limit_body(most: int) -> None:
 
 
 def _signed_in(visit: Visit, view: Callable[..., Response], values: Mapping[str, str]) -> Response:
+    throttle(visit.caller)
     if request.method == "POST" and not cookies.is_own_form(visit.csrf):
         raise Forbidden(
             "That form is out of date or came from another site, so nothing was changed. "
@@ -82,6 +84,15 @@ def _to_the_door() -> Response:
     if wants_part():
         return Response(status=401)
     return go("sign-in", next=this_page(*request.args) if request.method != "POST" else None)
+
+
+def _as_error(refusal: HTTPException) -> MetaCortexError:
+    if refusal.response and refusal.response.status_code == 429:
+        wait = refusal.response.headers["Retry-After"]
+        return RateLimited(f"You are over the limit of requests. Try again in {wait} s.")
+    if refusal.code == 413:
+        return TooLarge("The form is too large, or has too many fields.")
+    return InvalidInput("The form did not arrive whole. Send it again.")
 
 
 def _problem(visit: Visit | None, error: MetaCortexError) -> Response:

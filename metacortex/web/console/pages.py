@@ -52,8 +52,10 @@ def word(name: str) -> str:
 
 def plain(summary: str) -> str:
     """One line of a text, without the marks of its Markdown."""
+    is_table = "|--" in summary or "| --" in summary
     words = without_inline_markdown(summary).split()
-    return " ".join(each for each in words if each.strip("#")) or summary
+    kept = (each for each in words if each.strip("#") and (each.strip("|:-…") or not is_table))
+    return " ".join(kept) or summary
 
 
 def _id(offered: str | None) -> str | None:

@@ -61,7 +61,8 @@ function liveSearch(form) {
     address.hash = words.value && new URLSearchParams({ q: words.value });
     history.replaceState(null, "", address);
     await fill(results, form.action, { method: "POST", body, signal: running.signal });
-    one("#announcer").textContent = results.querySelector("[data-announce], .empty")?.textContent;
+    const outcome = results.querySelector("[data-announce], .empty");
+    one("#announcer").textContent = outcome?.innerText ?? "";
   }
 
   form.addEventListener("input", () => {
@@ -79,14 +80,14 @@ function liveSearch(form) {
   });
   results.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    const stops = [words, ...results.querySelectorAll("a.text")];
+    const stops = [words, ...results.querySelectorAll("a.text:not(details:not([open]) *)")];
     if (!step || !stops.includes(event.target)) return;
     event.preventDefault();
     stops[stops.indexOf(event.target) + step]?.focus();
   });
 
   const earlier = new URLSearchParams(location.hash.slice(1)).get("q");
-  if (earlier !== null) words.focus();
+  if (earlier === "") words.focus();
   if (earlier) {
     words.value = earlier;
     search();

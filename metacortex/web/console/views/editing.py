@@ -16,7 +16,7 @@ from metacortex.web.errors import status_of
 
 _FIELDS = ("content", "topic", "kind", "severity", "headline", "tags", "valid_from", "valid_until")
 _CLEARABLE = ("kind", "headline", "tags", "valid_from", "valid_until")
-_KEPT_BY_A_SUCCESSOR = ("content", "topic", "kind", "severity", "tags")
+_KEPT_BY_A_SUCCESSOR = ("content", "topic", "kind", "severity")
 
 
 def blank(visit: Visit) -> Response:

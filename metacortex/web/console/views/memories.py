@@ -1,12 +1,12 @@
 """Searching and browsing."""
 
 from collections import Counter
-from collections.abc import Mapping
 
 from flask import Response
 
 from metacortex.domain.documents import Document
 from metacortex.domain.errors import MetaCortexError
+from metacortex.domain.relevance import RELEVANT
 from metacortex.domain.times import DAY, parse_time
 from metacortex.recall.terms import terms_of
 from metacortex.web.console.differences import highlight
@@ -20,6 +20,14 @@ MATCHES = 20
 REASONS = 3
 
 _FILTERS = ("topic", "kind", "state", "status", "tags", "origin", "as_of", "turns")
+# The parts of a rank that say something about this search, unlike a text's length or style.
+_SIGNALS = {
+    "meaning": "meaning",
+    "keywords": "keywords",
+    "words": "related words",
+    "date": "date",
+    "speaker": "speaker",
+}
 
 
 def browse(visit: Visit) -> Response:
@@ -52,18 +60,20 @@ def _search(visit: Visit, words: str) -> Document:
     wanted = frozenset(terms_of(words))
     for match in reply["matches"]:
         match["runs"] = highlight(plain(match["summary"]), wanted)
-        match["reasons"] = _reasons(match.get("explanation", {}))
-    return {"rows": reply["matches"]}
+        match["reasons"] = _reasons(match)
+    return {"rows": reply["matches"], "floor": RELEVANT}
 
 
-def _reasons(explanation: Mapping[str, float]) -> list[tuple[str, str]]:
-    """The signals that did most for a match, each with its share of all that helped."""
-    helped = Counter({name: value for name, value in explanation.items() if value > 0})
-    total = sum(helped.values())
+def _reasons(match: Document) -> list[tuple[str, str]]:
+    """The signals that did most for a match, each with its share."""
+    names = _SIGNALS | ({"context": "nearby turns"} if "is_turn" in match["metadata"] else {})
+    parts = match.get("explanation", {})
+    helped = Counter({label: parts[name] for name, label in names.items() if name in parts})
+    total = (+helped).total()
     return [
-        (name.replace("_", " "), f"{value / total:.0%}")
-        for name, value in helped.most_common(REASONS)
-        if value >= total / 100
+        (label, f"{part / total:.0%}")
+        for label, part in (+helped).most_common(REASONS)
+        if part >= total / 100
     ]
 
 

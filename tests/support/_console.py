@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from metacortex.domain.times import DAY
 from tests.support.world import ADMIN_TOKEN, caller
 
@@ -42,17 +40,6 @@ def text_of(response):
 
     page = BeautifulSoup(response.text, "html.parser")
     return " ".join((page.main or page).get_text().split())
-
-
-@pytest.fixture
-def console(world):
-    return Console(world)
-
-
-@pytest.fixture
-def desk(laptop):
-    """The console on SQLite alone."""
-    return Console(laptop)
 
 
 RUNBOOK = """# Releasing the storefront
