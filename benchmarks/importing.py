@@ -13,10 +13,10 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import count, islice
+from itertools import count, cycle, islice
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -75,12 +75,12 @@ def _write(path: Path, chats: Iterator[dict[str, Any]], most_bytes: float = floa
 
 
 class _Watched:
-    """The real model, timed. It embeds one call in `every`, and repeats a vector for the rest."""
+    """The real model for one call in `every`, and copies of its last answers for the rest."""
 
     def __init__(self, inner: Embedder, every: int = 1) -> None:
         self._inner, self._every, self._calls = inner, every, 0
-        self._spare = inner.embed(["warm"], "document")
-        self.texts, self.seconds, self.cpu_seconds = 0, 0.0, 0.0
+        self._last: list[Embedding] = []
+        self.texts: list[str] = []
 
     @property
     def model(self) -> EmbeddingModel:
@@ -89,13 +89,16 @@ class _Watched:
     def embed(self, texts: Sequence[str], purpose: Purpose) -> list[Embedding]:
         self._calls += 1
         if (self._calls - 1) % self._every:
-            return self._spare * len(texts)
-        started, cpu = time.perf_counter(), time.process_time()
-        embeddings = self._inner.embed(texts, purpose)
-        self.seconds += time.perf_counter() - started
-        self.cpu_seconds += time.process_time() - cpu
-        self.texts += len(texts)
-        return embeddings
+            return list(islice(cycle(self._last), len(texts)))
+        self.texts += texts if self._every == 1 else [""] * len(texts)
+        self._last = self._inner.embed(texts, purpose)
+        return self._last
+
+
+def _timed(work: Callable[[], object]) -> tuple[float, float]:
+    started, cpu = time.perf_counter(), time.process_time()
+    work()
+    return time.perf_counter() - started, time.process_time() - cpu
 
 
 def _import(export: Path, embedder: Embedder) -> int:
@@ -114,27 +117,27 @@ def memory(export: Path, megabytes: int, embed_all: bool) -> dict[str, Any]:
     return {
         "export_mb": round(export.stat().st_size / 10**6),
         "memories": created,
-        "passages_through_the_model": embedder.texts,
+        "passages_through_the_model": len(embedder.texts),
         "peak_rss_mb": peak,
         "is_met": peak < MOST_MEGABYTES,
     }
 
 
 def speed(export: Path, turns: int, rounds: int) -> dict[str, Any]:
-    """The model's time is taken inside the same run, so a busy machine slows both alike."""
+    """Each round imports, and then gives the same passages to the model alone, in one batch."""
     _write(export, islice(_chats(), max(1, turns // TURNS_PER_CHAT)))
     model, runs = LocalEmbedder(), []
+    _import(_write(export.with_name("warm.json"), islice(_chats(), 1)), model)
     for _ in range(rounds):
         embedder = _Watched(model)
-        started, cpu = time.perf_counter(), time.process_time()
-        _import(export, embedder)
-        seconds = time.perf_counter() - started
+        seconds, cpu = _timed(partial(_import, export, embedder))
+        alone, alone_cpu = _timed(partial(model.embed, embedder.texts, "document"))
         runs.append(
             {
-                "embedder_passages_per_second": embedder.texts / embedder.seconds,
-                "import_passages_per_second": embedder.texts / seconds,
-                "share_of_embedder_speed": embedder.seconds / seconds,
-                "embedder_share_of_cpu": embedder.cpu_seconds / (time.process_time() - cpu),
+                "embedder_passages_per_second": len(embedder.texts) / alone,
+                "import_passages_per_second": len(embedder.texts) / seconds,
+                "share_of_embedder_speed": alone / seconds,
+                "share_by_cpu_time": alone_cpu / cpu,
             }
         )
     medians = {name: round(median(run[name] for run in runs), 2) for name in runs[0]}

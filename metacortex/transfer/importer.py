@@ -72,8 +72,8 @@ class _Run:
             return self._send_all(report, dry_run=False)
         except (Unavailable, RateLimited) as error:
             raise Unavailable(
-                f"{error} The import stopped after {report.created:,} new memories, which are "
-                "kept. Run it again to carry on."
+                f"{error} The import stopped after at least {report.created:,} new memories, "
+                "which are kept. Run it again to carry on."
             ) from None
 
     def _send_all(self, report: Report, *, dry_run: bool) -> Report:

@@ -1,4 +1,5 @@
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -88,10 +89,30 @@ def test_an_interrupted_import_carries_on_where_it_stopped(world, monkeypatch):
             raise Unavailable("The line dropped.")
         return world.call(tool, **arguments)
 
-    with pytest.raises(Unavailable, match="after 2 new memories"):
+    with pytest.raises(Unavailable, match="at least 2 new memories"):
         run_import(path, failing)
     assert counts(bring(world, path)) == (3, 2, 0)
     assert world.total() == 5
+
+
+def test_a_model_that_fails_midway_is_not_asked_again_and_nothing_is_paid_twice(laptop):
+    real, calls = laptop.embedder, []
+
+    def embed(texts, purpose):
+        calls.append(len(texts))
+        if len(calls) == 2:
+            raise Unavailable("The model is down.")
+        return real.embed(texts, purpose)
+
+    laptop.embedder = SimpleNamespace(model=real.model, embed=embed)
+    laptop.restart()
+    with pytest.raises(Unavailable, match="The model is down"):
+        bring(laptop, "rows.csv", "text\n" + "".join(f"Shelf {n}\n" for n in range(100)))
+    assert len(calls) == 2
+    kept = len(stored(laptop))
+    assert counts(bring(laptop, "rows.csv")) == (100 - kept, kept, 0)
+    assert sum(calls[2:]) == 100 - kept
+    assert [stored(laptop)[f"Shelf {n}"].position for n in (0, 50, 99)] == [0, 50, 99]
 
 
 def test_two_imports_at_once_store_each_item_once(world):

@@ -1,6 +1,7 @@
 """Putting a backup's rows back as they were. Only the passages are made anew."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,13 +16,13 @@ from metacortex.service.gate import mask
 from metacortex.service.importing.batch import (
     FORGOTTEN,
     UNCHANGED,
-    Embeddings,
     Outcome,
     hidden,
     in_commits,
     lacks,
 )
 from metacortex.service.importing.checks import check_row
+from metacortex.service.importing.embeddings import Embeddings
 from metacortex.service.importing.fitting import MADE_PLAIN, Shelves, check_sizes, fitted
 from metacortex.service.importing.links import links_to_come, without_links
 from metacortex.service.importing.sessions import forget_again, session_changes, takes_summary
@@ -58,7 +59,8 @@ def restore_rows(
     masked = [(row, _masked(ctx, row.data)) for row in rows]
     clean = [replace(row, data=data, is_masked=data != row.data) for row, data in masked]
     if table is MEMORIES:
-        outcomes = in_commits(clean, partial(_memories, Embeddings(ctx), dry_run, bring_back))
+        with closing(Embeddings(ctx)) as embeddings:
+            outcomes = in_commits(clean, partial(_memories, embeddings, dry_run, bring_back))
         gone = [row for row, outcome in zip(clean, outcomes, strict=True) if outcome is FORGOTTEN]
         if gone and not dry_run and has_whole_space(ctx):
             retrying(partial(forget_again, ctx, [from_document(row.id, row.data) for row in gone]))
@@ -101,7 +103,7 @@ def _memories(
             size = len(memory.text)
             outcomes.append(Outcome("changed" if held else "created", note, size, row.is_masked))
     if wanted and not dry_run:
-        embeddings.prepare([memory for memory, _, _ in wanted])
+        embeddings.start([memory for memory, _, _ in wanted])
         changes = shelves.changes()
         for memory, held, links in wanted:
             put, *rest = embeddings.creation(memory)

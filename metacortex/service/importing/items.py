@@ -1,6 +1,7 @@
-"""Storing a batch of imported items, each with its source's key, in one commit."""
+"""Storing a batch of imported items, each in one commit with its source's key."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -12,13 +13,14 @@ from metacortex.service.context import Context, Held
 from metacortex.service.importing.batch import (
     FORGOTTEN,
     UNCHANGED,
-    Embeddings,
     Outcome,
     hidden,
     in_commits,
     lacks,
 )
+from metacortex.service.importing.embeddings import Embeddings
 from metacortex.service.importing.fitting import MADE_PLAIN, Shelves, fitted
+from metacortex.service.importing.limits import SLICE_ITEMS
 from metacortex.service.records import alteration, next_position, touch
 from metacortex.stores.base import Change, Expect, Put, Row, Version, version_of
 from metacortex.stores.tables.memories import FINGERPRINTS, MEMORIES
@@ -71,8 +73,7 @@ def import_items(
 ) -> list[Outcome]:
     screened = [_screened(ctx, arrival) for arrival in arrivals]
     admitted = [each for each in screened if isinstance(each, Arrival)]
-    attempt = partial(_attempt, Embeddings(ctx), dry_run, bring_back)
-    outcomes = iter(in_commits(admitted, attempt) if admitted else ())
+    outcomes = iter(_stored(ctx, admitted, dry_run, bring_back) if admitted else ())
     return [next(outcomes) if isinstance(each, Arrival) else each for each in screened]
 
 
@@ -93,13 +94,28 @@ def _screened(ctx: Context, arrival: Arrival) -> Arrival | Outcome:
     return replace(arrival, memory=fit, is_masked=bool(masked), note=note)
 
 
+def _stored(
+    ctx: Context, arrivals: Sequence[Arrival], dry_run: bool, bring_back: bool
+) -> list[Outcome]:
+    """A first plan says what to embed. Each slice is planned afresh for its commit."""
+    trial = _Plan(ctx, arrivals, bring_back)
+    outcomes = [trial.take(arrival) for arrival in arrivals]
+    if dry_run or trial.is_empty:
+        return outcomes
+    with closing(Embeddings(ctx)) as embeddings:
+        embeddings.start(trial.new_memories)
+        attempt = partial(_attempt, embeddings, bring_back)
+        slices = (arrivals[at : at + SLICE_ITEMS] for at in range(0, len(arrivals), SLICE_ITEMS))
+        return [outcome for some in slices for outcome in in_commits(some, attempt)]
+
+
 def _attempt(
-    embeddings: Embeddings, dry_run: bool, bring_back: bool, arrivals: Sequence[Arrival]
+    embeddings: Embeddings, bring_back: bool, arrivals: Sequence[Arrival]
 ) -> list[Outcome]:
     plan = _Plan(embeddings.ctx, arrivals, bring_back)
     outcomes = [plan.take(arrival) for arrival in arrivals]
-    if not dry_run and (changes := plan.changes(embeddings)):
-        embeddings.ctx.commit(embeddings.ctx.home, changes)
+    if not plan.is_empty:
+        embeddings.ctx.commit(embeddings.ctx.home, plan.changes(embeddings))
     return outcomes
 
 
@@ -122,6 +138,15 @@ class _Plan:
         self._shelves = Shelves(ctx)
         self._positions: dict[str | None, int] = {}
 
+    @property
+    def is_empty(self) -> bool:
+        """Every change comes with a row for its source."""
+        return not self._puts
+
+    @property
+    def new_memories(self) -> list[Memory]:
+        return [memory for memory, _ in self._new.values()]
+
     def take(self, arrival: Arrival) -> Outcome:
         own = self._sources.get(arrival.id)
         row = own or self._sources.get(arrival.text_id or "")
@@ -141,7 +166,7 @@ class _Plan:
         return self._change(arrival, old)
 
     def changes(self, embeddings: Embeddings) -> list[Change]:
-        embeddings.prepare([memory for memory, _ in self._new.values()])
+        embeddings.start(self.new_memories)
         changes: list[Change] = [*self._puts.values(), *self._shelves.changes()]
         changes += (touch(held) for id, held in self._successors.items() if id not in self._altered)
         for memory, guard in self._new.values():

@@ -2,6 +2,8 @@
 
 # Enough for the embedder to fill its batches, and few enough to answer well within a timeout.
 BATCH_ITEMS = 256
+# A batch is embedded and stored in slices, so that the two overlap.
+SLICE_ITEMS = 32
 # One long item may pass this. At twelve bytes of JSON a character, a batch still fits a request.
 BATCH_CHARS = 250_000
 # A longer conversation is imported too, but its abandoned branches are not retired.
