@@ -40,6 +40,11 @@ LAUNCH_SECONDS = 60
 MEMORIES = 50
 TOKEN = secrets.token_urlsafe(32)
 WANTED = "The spare key to the boathouse hangs behind the barometer."
+GREETING = {
+    "protocolVersion": "2025-03-26",
+    "capabilities": {},
+    "clientInfo": {"name": "benchmark", "version": "1"},
+}
 BARE = f"""import functions_framework
 
 @functions_framework.http
@@ -92,9 +97,11 @@ class Function:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    def measure(self, expected: str, **extra: str) -> Sample:
+    def measure(self, expected: str, *, greet: bool = False, **extra: str) -> Sample:
         started = time.perf_counter()
         with self.launched(**extra) as (process, port):
+            if greet and "serverInfo" not in (reply := send(port, "initialize", GREETING)):
+                raise SystemExit(f"No handshake: {reply}\n{self.log.read_text()}")
             reply = call(port, "search_context", query="where is the boathouse key")
             wall = time.perf_counter() - started
             family = [process, *process.children(recursive=True)]
@@ -111,8 +118,11 @@ def listening(port: int) -> bool:
 
 
 def call(port: int, tool: str, **arguments: str) -> str:
-    params = {"name": tool, "arguments": arguments}
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    return send(port, "tools/call", {"name": tool, "arguments": arguments})
+
+
+def send(port: int, method: str, params: object) -> str:
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
     headers = {
         "Authorization": f"Bearer {TOKEN}",
         "Content-Type": "application/json",
@@ -131,10 +141,10 @@ def peak_megabytes(process: psutil.Process) -> float:
 
 def install(environment: Path, requirements: Path) -> None:
     """With `--no-deps`, so that `pip check` finds any library that the file does not pin."""
-    pip = [environment / "bin/python", "-m", "pip", "--disable-pip-version-check", "--quiet"]
+    pip = [environment / "bin/python", "-m", "pip", "--disable-pip-version-check", "-qq"]
     subprocess.run([sys.executable, "-m", "venv", environment], check=True)
     subprocess.run([*pip, "install", "--no-deps", "-r", requirements], check=True)
-    subprocess.run([*pip, "check"], check=True)
+    subprocess.run([*pip[:-1], "check"], check=True)
 
 
 def prepare(stack: ExitStack, kept: Path | None) -> tuple[Function, Function]:
@@ -188,18 +198,23 @@ def main() -> None:
     options = parser.parse_args()
     with ExitStack() as stack:
         bare, ours = prepare(stack, options.environment)
-        # The first pair warms the disk cache and the emulator, and is dropped.
-        pairs = [(bare.measure("ok"), ours.measure(WANTED)) for _ in range(options.runs + 1)][1:]
+        # The first round warms the disk cache and the emulator, and is dropped.
+        rounds = [
+            (bare.measure("ok"), ours.measure(WANTED), ours.measure(WANTED, greet=True))
+            for _ in range(options.runs + 1)
+        ][1:]
         machine = f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}"
         print(f"Python {platform.python_version()}, {machine}; medians of {options.runs} runs\n")
-        print("| | Bare function | MetaCortex | Ratio |\n|---|---|---|---|")
+        print("| | Bare function | Search | Ratio | Handshake, then search | Ratio |")
+        print("|---" * 6 + "|")
         for label, part in (
             ("Wall, ms", "wall_ms"),
             ("CPU, ms", "cpu_ms"),
             ("Peak, MB", "peak_mb"),
         ):
-            base, own = (statistics.median(getattr(p[n], part) for p in pairs) for n in (0, 1))
-            print(f"| {label} | {base:,.0f} | {own:,.0f} | {own / base:.1f} |")
+            base, *own = (statistics.median(getattr(r[n], part) for r in rounds) for n in range(3))
+            cells = " | ".join(f"{each:,.0f} | {each / base:.1f}" for each in own)
+            print(f"| {label} | {base:,.0f} | {cells} |")
         print(f"\nGoals: a wall ratio of {GOAL_RATIO} at most, and under {GOAL_MEGABYTES} MB.")
         if options.imports:
             print_imports(ours)
