@@ -74,6 +74,7 @@ def main() -> int:
     options = parser.parse_args()
     for name in Settings.model_fields.keys() - {"metacortex_model_cache"}:
         os.environ.pop(name.upper(), None)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         home = Path(folder)
         os.environ["METACORTEX_HOME"] = folder

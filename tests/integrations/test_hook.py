@@ -258,3 +258,14 @@ def test_the_hook_leaves_a_download_of_the_model_behind(home, tmp_path, monkeypa
         for worker in workers:
             worker.kill()
     assert len(workers) == len(waiting(home)) == 1
+
+
+def test_a_server_beyond_this_machine_is_reached_through_the_proxy(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with answering(b"HTTP/1.1 503 Busy\r\n\r\n") as (proxy, heard):
+        monkeypatch.setenv("http_proxy", proxy)
+        monkeypatch.setenv("METACORTEX_URL", "http://memory.invalid")
+        monkeypatch.setenv("METACORTEX_TOKEN", ADMIN_TOKEN)
+        assert hook("SessionStart") == ""
+    assert heard[0].startswith(b"POST http://memory.invalid/api/v1/tools/start_session ")

@@ -78,6 +78,7 @@ def test_broken_json_is_refused_with_the_cause(text, cause):
         '[servers.a]\nx = 1\n[other]\ny = """\n[servers.metacortex]\n"""\n[servers.b]\nx = 2\n',
         "[servers]\na = { x = 1 }\n",
         "servers.a.x = 1\n",
+        "a = 1\r\nb = 2\n",
     ],
 )
 def test_adding_to_toml_and_removing_again_gives_back_every_character(text):

@@ -15,14 +15,14 @@ _BREAK_AND_INDENT = re.compile(r"(?:\r\n?|\n)([ \t]*)\Z")
 _MOST_INDENT = 400
 
 
-def newline_of(text: str) -> str:
+def _newline_of(text: str) -> str:
     found = re.search(r"\r\n?|\n", text)
     return found[0] if found else "\n"
 
 
 class JsonFile:
     def __init__(self, text: str) -> None:
-        self._newline = newline_of(text)
+        self._newline = _newline_of(text)
         if skip_blank(text, 0) == len(text):
             text += self._newline * bool(text.strip()) + "{}" + self._newline
         self.text = text

@@ -9,7 +9,7 @@ from metacortex.domain.errors import InvalidInput
 
 NESTING_LEVELS = 200
 
-BLANK = re.compile(r"(?:[\s\ufeff]++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
+_BLANK = re.compile(r"(?:[\s\ufeff]++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
 _SCALAR = re.compile(
     r'"(?:[^"\\\r\n]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
     r"|-?[0-9]++(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?|true|false|null"
@@ -41,7 +41,7 @@ class Node:
 
 
 def skip_blank(text: str, position: int) -> int:
-    found = BLANK.match(text, position)
+    found = _BLANK.match(text, position)
     return found.end() if found else position
 
 
@@ -57,7 +57,7 @@ def _read(text: str, start: int, level: int) -> Node:
     if node.kind not in _CLOSERS:
         if not (scalar := _SCALAR.match(text, start)):
             hint = " (a backslash in a string is written twice)" if node.kind == '"' else ""
-            raise _fault(text, start, f"a value{hint}")
+            raise _fault(text, start, f"a JSON value{hint}")
         node.end = scalar.end()
         return node
     if level > NESTING_LEVELS:

@@ -9,20 +9,18 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
 from metacortex.domain.errors import InvalidInput
-from metacortex.integrations.connect.json_file import newline_of
 
 
 class TomlFile:
     def __init__(self, text: str) -> None:
-        self._newline = newline_of(text)
-        self._original = text
-        self._text = text.replace("\r\n", "\n").replace("\r", "\n")
+        # The library ends new lines with LF, so a file that is all CRLF is converted and back.
+        self._newline = "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
+        self._text = text.replace(self._newline, "\n")
         self._values = _load(self._text)
-        self._is_changed = False
 
     @property
     def text(self) -> str:
-        return self._text.replace("\n", self._newline) if self._is_changed else self._original
+        return self._text.replace("\n", self._newline)
 
     def get(self, keys: Sequence[str]) -> Any:
         found: Any = self._values
@@ -72,7 +70,7 @@ class TomlFile:
             return False
         if _pruned(values) != _pruned(self._values):
             return False
-        self._text, self._values, self._is_changed = text, values, True
+        self._text, self._values = text, values
         return True
 
     def _insist(self, text: str) -> None:

@@ -28,7 +28,9 @@ def work(home: Path, request: Document) -> None:
     if request["is_local"]:
         _use_local_store(home, request)
     elif server := find_server(home, time.monotonic() + CALL_SECONDS):
-        Spool(home).deliver(lambda *call: server.call(*call, time.monotonic() + CALL_SECONDS))
+        Spool(home).deliver(
+            lambda tool, given: server.call(tool, given, time.monotonic() + CALL_SECONDS)
+        )
 
 
 def _use_local_store(home: Path, request: Document) -> None:
