@@ -34,6 +34,12 @@ _FAILURES = {
     "500": ("InternalError", "A fault in the server."),
     "503": ("Unavailable", "The store or a model failed, or a setting is missing."),
 }
+# What an argument takes beyond its plain type, by the validator that reads it first.
+_WIDENED: dict[str, Document] = {
+    "_time": {"type": ["string", "number"], "description": "ISO 8601, or epoch milliseconds."},
+    "_as_text": {"type": ["string", "integer"]},
+    "_as_line": {"type": ["string", "object"]},
+}
 _TEXT = {"type": "string"}
 _ERROR = {
     "type": "object",
@@ -56,8 +62,8 @@ class _Exact(GenerateJsonSchema):
 
     def generate_inner(self, schema: Any) -> Document:
         found = super().generate_inner(schema)
-        if schema["type"] == "function-before" and schema["schema"]["type"] == "int":
-            return {"type": ["string", "number"], "description": "ISO 8601, or epoch milliseconds."}
+        if schema["type"] == "function-before":
+            return found | _WIDENED.get(schema["function"]["function"].__name__, {})
         return found
 
 
@@ -146,13 +152,13 @@ def _schemas(tools: list[Tool]) -> tuple[Document, Document, Document]:
 
 
 def _body(schema: Document) -> Document:
-    """An argument that is null counts as left out."""
+    """An argument that is null counts as left out, whatever its name."""
     needed = schema.get("required", ())
     properties = {
         name: each if name in needed else _or_null(each)
         for name, each in schema["properties"].items()
     }
-    body = {"type": "object", "properties": properties, "additionalProperties": False}
+    body = {"type": "object", "properties": properties, "additionalProperties": {"type": "null"}}
     return body | ({"required": needed} if needed else {})
 
 

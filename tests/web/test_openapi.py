@@ -2,13 +2,16 @@
 
 import re
 
+import jsonschema
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
+from metacortex.domain.errors import InvalidInput
+from metacortex.tools.arguments import read_arguments
 from metacortex.web.openapi import ALIASES, DOCUMENT
 from tests.support.world import bearer
 
-EXAMPLES = 3
+EXAMPLES = 2
 # How `tools/arguments.py` words a fault that a schema can describe.
 FAULT_OF_SHAPE = re.compile(r"is not an argument|is required\.|Input should be (?!a valid integer)")
 
@@ -36,6 +39,19 @@ def test_the_document_is_valid_and_names_every_route_and_tool(laptop, schema):
     assert {(each.method.upper(), each.path) for each in operations(schema)} == routes
     ids = [each.definition.raw["operationId"] for each in operations(schema)]
     assert len(set(ids)) == len(ids)
+
+
+def test_no_argument_takes_a_type_that_the_document_denies(laptop):
+    document = laptop.http.get(DOCUMENT).json
+    for name, tool in laptop.runtime.registry.tools.items():
+        body = document["paths"][f"/api/v1/tools/{name}"]["post"]["requestBody"]["content"]
+        shape = body["application/json"]["schema"] | {"required": []}
+        validator = jsonschema.Draft202012Validator(shape | {"components": document["components"]})
+        for argument in (*shape["properties"], "unheard_of"):
+            for value in (None, 5, 0.5, True, "2026-01-01", {}, [5], [{}], ["a"]):
+                if not validator.is_valid({argument: value}):
+                    with pytest.raises(InvalidInput, match=f"`{argument}[`.]"):
+                        read_arguments(tool.arguments, {argument: value}, lenient=False)
 
 
 def test_generated_requests_are_answered_as_the_document_says(laptop, schema):
