@@ -15,7 +15,7 @@ from metacortex.stores.tables.oauth import GRANTS
 
 Use = Literal["code", "access", "refresh"]
 
-_SECRET = re.compile(r"mco_(?P<use>[a-z]+)_(?P<grant>[A-Za-z0-9]{20})_[A-Za-z0-9_.-]{43,99}")
+_SECRET = re.compile(r"mcx_(?P<use>[a-z]+)_(?P<grant>[A-Za-z0-9]{20})_[A-Za-z0-9_.-]{43,99}")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,7 +64,7 @@ def common_store(engine: Engine) -> Store:
 
 
 def new_secret(use: Use, grant_id: str) -> str:
-    return f"mco_{use}_{grant_id}_{secrets.token_urlsafe(32)}"
+    return f"mcx_{use}_{grant_id}_{secrets.token_urlsafe(32)}"
 
 
 def digest(secret: str) -> str:

@@ -17,7 +17,7 @@ from metacortex.web.oauth.pages import is_own_form, page
 from metacortex.web.oauth.server import Server
 from metacortex.web.state import public_url, runtime
 
-_EFFECTS = {"reads": "Read", "adds": "Add", "changes": "Change or remove"}
+_EFFECTS = {"reads": "Read", "adds": "Add", "changes": "Change"}
 
 
 def authorize() -> Response:

@@ -21,10 +21,13 @@ blueprint = Blueprint(
 
 @blueprint.before_request
 def _admit() -> None:
-    request.max_content_length = BODY_BYTES
     # Clients that run in a browser call these from any site. None of them reads a cookie.
     if request.endpoint not in ("oauth.authorize", "oauth.static"):
         allow_cors("*", "GET, POST, OPTIONS")
+    # Werkzeug cuts a chunked body at its limit in silence, so one byte more is let through.
+    request.max_content_length = BODY_BYTES + 1
+    if len(request.get_data()) > BODY_BYTES:
+        raise RequestEntityTooLarge
 
 
 @blueprint.get("/.well-known/oauth-authorization-server")

@@ -11,9 +11,9 @@ from metacortex.domain.access import Space
 from metacortex.domain.errors import Misconfigured
 from metacortex.settings import parse_settings
 from metacortex.web.credentials import identify
+from tests.support._oauth import App, press, query_of, self_signed, stay_home, words
 from tests.support.browser import accessibility_faults
 from tests.support.node import start_script
-from tests.support._oauth import App, press, query_of, self_signed, stay_home, words
 from tests.support.servers import listening
 
 PROJECT = "demo-metacortex"

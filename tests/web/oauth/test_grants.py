@@ -60,6 +60,12 @@ def test_an_access_token_opens_its_own_endpoint_and_nothing_else(laptop):
     assert not identify(laptop.runtime, tokens["access_token"], "agent").is_admin
 
 
+def test_tokens_that_stray_into_a_memory_are_masked(laptop):
+    tokens = App(laptop).connect()
+    id = laptop.remember(f"It sent {tokens['access_token']} and then {tokens['refresh_token']}")
+    assert laptop.fetch(id)["content"].count("[REDACTED]") == 2
+
+
 def test_a_code_needs_its_client_verifier_redirect_and_resource(laptop):
     app, other = App(laptop), App(laptop)
     code = app.code()

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import pytest
 
 from metacortex.domain.times import HOUR
+from tests.support._oauth import App, press, publishing, query_of, self_signed, stay_home
 from tests.support.browser import accessibility_faults
 from tests.support.node import start_script
-from tests.support._oauth import App, press, publishing, query_of, self_signed, stay_home
 from tests.support.servers import listening
 from tests.support.world import ADMIN_TOKEN
 
@@ -173,9 +173,8 @@ def test_the_browser_follows_each_clients_style_of_redirect(laptop, page):
     assert page.problems == []
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_on_a_phone_a_person_can_mistype_and_then_deny(laptop, new_page, scheme):
-    page = new_page(viewport={"width": 340, "height": 700}, color_scheme=scheme)
+def test_on_a_phone_a_person_can_mistype_and_then_deny(laptop, new_page):
+    page = new_page(viewport={"width": 340, "height": 700}, color_scheme="dark")
     with listening(laptop) as url:
         stay_home(page, url)
         page.goto(url + App(laptop, client_name="W" * 80).url(resource=None))

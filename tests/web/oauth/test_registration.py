@@ -119,6 +119,9 @@ def test_bad_metadata_is_named_and_stores_nothing(laptop):
     ]:
         assert (response.status_code, response.json["error"]) == (400, error)
     assert register(laptop, logo_uri="a" * 40_000).status_code == 413
+    chunked = {"wsgi.input_terminated": True, "HTTP_TRANSFER_ENCODING": "chunked"}
+    unsized = laptop.http.post("/oauth/register", data=" " * 40_000, environ_overrides=chunked)
+    assert unsized.status_code == 413
     assert laptop.rows(CLIENTS) == []
 
 
