@@ -49,7 +49,8 @@ _MAY_NAME_ONE = re.compile(rf"\d|\b(?:{_MONTH})\b", re.IGNORECASE)
 _UNIT = f"(?P<unit>{'|'.join([*_UNIT_DAYS, *_WEEKDAYS])})"
 _RELATIVE = re.compile(
     rf"\b(?:(?P<near>yesterday|today|tonight|tomorrow)|(?:(?P<side>last|past|this|next)"
-    rf"|(?P<count>\d{{1,3}}|few|couple(?: of)?|{'|'.join(_COUNTS)})(?= \w{{3,8}} ago)) {_UNIT}s?)\b",
+    rf"|(?P<count>\d{{1,3}}|few|couple(?: of)?|{'|'.join(_COUNTS)})(?= \w{{3,8}} ago))"
+    rf" {_UNIT}s?)\b",
     re.IGNORECASE,
 )
 

@@ -9,6 +9,8 @@ from metacortex.recall.terms import scan, term_of
 SUMMARY_CHARS = 220
 # What is shown before a word that stands too deep in its sentence to start from the beginning.
 _LEAD_CHARS = 60
+# Pieces of one passage that a search may have embedded, to find the line that matches.
+LINES_READ = 12
 
 Span = tuple[int, int]
 
@@ -17,6 +19,13 @@ def sentences(text: str, span: Span) -> list[Span]:
     ends = [found.end() for found in SENTENCE_END.finditer(text, *span)]
     bounds = pairwise([span[0], *ends, span[1]])
     return [(start, end) for start, end in bounds if text[start:end].strip()] or [span]
+
+
+def lines(text: str, span: Span) -> list[Span]:
+    """A passage's sentences, joined where there are more than `LINES_READ`."""
+    spans = sentences(text, span)
+    starts = [start for start, _ in spans[:: -(-len(spans) // LINES_READ)]]
+    return list(pairwise([*starts, span[1]]))
 
 
 def keyword_focus(text: str, span: Span, weights: Mapping[int, float]) -> int | None:

@@ -1,6 +1,7 @@
 """How well each candidate's own text answers a query: by meaning, by keywords, word by word."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -28,7 +29,7 @@ LATE_WORDS = 2_000
 LATE_NOISE = 0.15
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Query:
     question: Question
     embedding: Embedding
@@ -43,15 +44,14 @@ class Query:
         ends = (TRUST_OTHER_LANGUAGE, TRUST_OTHER_SCRIPT)
         return float(np.interp(question.other_script, (0, 1), ends))
 
+    @cached_property
+    def floor(self) -> float:
+        return self.baseline.floor(self.embedding.vector, is_foreign=self.question.is_foreign)
 
-class Meaning:
-    """Cosines, on a scale where an unrelated text is 0 and the query itself is 1."""
-
-    def __init__(self, query: Query, field: Field) -> None:
-        vector = query.embedding.vector
-        self.floor = query.baseline.floor(vector, is_foreign=query.question.is_foreign)
-        self.by_passage = (field.vectors @ vector - self.floor) * (query.trust / (1 - self.floor))
-        self.best = field.best(self.by_passage)
+    def likeness(self, vectors: Array) -> Array:
+        """Cosines, on a scale where an unrelated text is 0 and the query itself is 1."""
+        cosines = vectors @ self.embedding.vector
+        return np.asarray((cosines - self.floor) * (self.trust / (1 - self.floor)))
 
 
 class Keywords:
@@ -59,7 +59,7 @@ class Keywords:
         question, known = query.question, query.statistics
         terms = question.terms
         self._field, self._question = field, question
-        self._places = field.places_of([*terms, *question.dates])
+        self._places = field.places_of(question.looked_up)
         counts = field.counts(self._places, len(terms) + len(question.dates))
         repeats = counts[:, : len(terms)]
         self.dates = field.best(counts[:, len(terms) :] > 0)
@@ -73,22 +73,29 @@ class Keywords:
         rarity = np.log1p((np.maximum(passages - holders, 0) + 0.5) / (holders + 0.5))
         weights = rarity * [self._shares.get(term, 1.0) for term in terms]
         self.weights: dict[int, float] = dict(zip(terms, weights.tolist(), strict=True))
-        findable = weights * np.where(holders > 0, 1, UNSEEN_SHARE)
+        self._findable = findable = weights * np.where(holders > 0, 1, UNSEEN_SHARE)
+        self._findable_share = float(shares(findable) @ (holders > 0))
         # With the square root, holding several of the words beats holding only the rarest.
         self.even = shares(np.sqrt(findable))
 
         room = K1 * (1 - B + B * field.lengths / max(known.mean_terms, 1))
         saturated = repeats * (K1 + 1) / (repeats + room[:, None])
-        present = (repeats > 0).astype(np.float64)
+        self.present = present = (repeats > 0).astype(np.float64)
         self.held = field.best(present)
         self.by_passage = saturated @ shares(findable)
         self.best = field.best(self.by_passage)
-        self.opening = present[field.first] @ self.even
         # In units of one word that a single passage holds.
         self.rarity = field.best(saturated @ weights) / np.log(passages)
+        self.rarest = float(findable.max(initial=0) / np.log(passages))
         # Most pairs of characters in a query straddle two words, and no text has those.
         expected = findable if question.other_script > 0.5 else weights
         self.coverage = field.best(present @ shares(expected))
+
+    def telling(self) -> Array:
+        """The share held of the words that tell these candidates apart."""
+        holders = self.held.sum(axis=0)
+        rarity = np.log1p(len(self.held) / (holders + 1)) * (holders > 0)
+        return np.asarray(self.held @ shares(self._findable * rarity) * self._findable_share)
 
     def phrases(self) -> Array:
         """How many pairs of the query's words also follow each other in the text."""

@@ -30,6 +30,10 @@ class Question:
     other_script: float  # the share of its letters that are not Latin
     is_foreign: bool
 
+    @property
+    def looked_up(self) -> list[int]:
+        return [*self.terms, *self.dates]
+
 
 def read_question(query: str, today: int) -> Question:
     stretches = list(scan(query))

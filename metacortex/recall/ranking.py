@@ -12,7 +12,7 @@ import numpy as np
 
 from metacortex.recall.field import Array, Field
 from metacortex.recall.matching import Query
-from metacortex.recall.records import Candidate
+from metacortex.recall.records import Candidate, Vector
 from metacortex.recall.signals import Signals
 from metacortex.recall.weights import WITH_WORDS, WITHOUT_WORDS
 
@@ -45,6 +45,8 @@ class Ranked:
 class Ranking:
     results: list[Ranked]
     term_weights: Mapping[int, float]
+    # The best passage of any long memory. One line of it may match far better than the whole.
+    long_shot: Candidate | None
 
 
 def rank(
@@ -70,7 +72,14 @@ def rank(
         passage = field.passages[first + int(signals.by_passage[first : ends[at]].argmax())]
         reasons = {name: float(part[at]) for name, part in parts.items()} if explain else {}
         results.append(Ranked(passage, score, reasons))
-    return Ranking(results, signals.keywords.weights)
+    long = np.flatnonzero([each.passages > 1 and not each.is_turn for each in field.passages])
+    shot = field.passages[long[signals.by_passage[long].argmax()]] if len(long) else None
+    return Ranking(results, signals.keywords.weights, shot)
+
+
+def score_of(query: Query, vector: Vector) -> float:
+    """The score of a text that shares no keyword with the query."""
+    return float(np.interp(query.likeness(vector), *_MEANING_SCORE))
 
 
 def family_of(signal: str) -> str:
@@ -97,7 +106,7 @@ def _parts(signals: Signals, field: Field, tuning: Tuning) -> dict[str, Array]:
 
 
 def _sureness(signals: Signals, tuning: Tuning) -> Array:
-    by_meaning = np.interp(signals.meaning.best, *_MEANING_SCORE)
+    by_meaning = np.interp(signals.columns["meaning"], *_MEANING_SCORE)
     by_keywords = np.interp(signals.keywords.coverage, *_KEYWORD_SCORE)
     return np.asarray(1 - (1 - by_meaning) * (1 - by_keywords * min(1, tuning.keyword_weight)))
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from metacortex.recall.dates import day_of
 from metacortex.recall.field import ROLES, Array, Field, speaker_term
-from metacortex.recall.matching import Keywords, Meaning, Query, match_words
+from metacortex.recall.matching import Keywords, Query, match_words
 from metacortex.recall.threads import Threads
 
 # A turn of this many terms leans on its neighbours 1/e as much as a bare "Yes".
@@ -17,6 +17,10 @@ WINDOW = {-2: 0.8, -1: 0.9, 1: 0.7, 2: 0.6}
 RELATED_WORD = 0.35
 # People tell of things in the week after, and seldom long before.
 DAYS_AFTER, DAYS_BEFORE = 7, 2
+# A passage this far ahead of every other memory did not get there by chance.
+CLEAR_LEAD = 0.15
+# A long reply says again what was asked. A document is the only place where its lines are.
+DOCUMENT_DOUBT = 0.4
 _DAYS_A_YEAR = 365.25
 
 
@@ -24,34 +28,40 @@ class Signals:
     def __init__(self, query: Query, field: Field, *, token_vectors: bool) -> None:
         self._question, self._field = query.question, field
         self.threads = Threads(field)
-        self.meaning = meaning = Meaning(query, field)
+        meaning = query.likeness(field.vectors)
         self.keywords = keywords = Keywords(query, field)
-        self.by_passage = meaning.by_passage + keywords.by_passage / 2
+        self.by_passage = meaning + keywords.by_passage / 2
         passages = np.array([max(1, each.passages) for each in field.memories])
-        self._spare = 1 - 1 / passages
-        self._leans = np.exp(-field.lengths[field.first] / SELF_CONTAINED_TERMS) / passages
+        strongest = field.best(self.by_passage)
+        self._doubt = self._doubt_of(strongest)
+        spare = (1 - 1 / passages) * self._doubt
+        # Near 1 for chat, and lower where the turns are essays that stand by themselves.
+        self._chatty = float((1 / passages).mean()) ** 2
+        brevity = np.exp(-field.lengths[field.first] / SELF_CONTAINED_TERMS) / passages
+        self._leans = brevity * (1 + 2 * self._chatty) / 3
         self._asked = self.threads.beside(field.traits["asks"], -1)
 
         subject = self.threads.subjects @ query.embedding.vector
-        subject *= query.trust / (1 - meaning.floor) ** 0.5
+        subject *= query.trust / (1 - query.floor) ** 0.5
         self.columns: dict[str, Array] = {
-            "meaning": meaning.best,
-            "meaning.opening": meaning.by_passage[field.first],
-            "meaning.subject": subject * self.threads.talk,
+            "meaning": field.best(meaning),
+            "meaning.opening": self._opening(meaning),
+            "meaning.distinct": -self.threads.typicality * self.threads.talk / (1 - query.floor),
             "keywords": keywords.best,
-            "keywords.opening": keywords.opening,
+            "keywords.opening": self._opening(keywords.present @ keywords.even),
+            "keywords.telling": keywords.telling(),
             "keywords.rarity": keywords.rarity,
             "keywords.phrase": np.log1p(keywords.phrases()),
             # The best of many passages wins by chance. As a share of the match, the discount
             # never puts a text that does not match above one that does.
-            "length": -self._spare * np.maximum(field.best(self.by_passage), 0),
-            "length.turn": -self._spare * self.threads.talk,
+            "length": -spare * np.maximum(strongest, 0),
+            "length.turn": -spare * self.threads.talk,
         }
         self._add_context("keywords", keywords.held, keywords.even)
         strength = subject + (keywords.best + self.columns["length"]) / 2
 
         promise = self.by_passage.copy()
-        promise[field.first] += 1 - self._spare / 2
+        promise[field.first] += 0.5 + 0.5 / passages
         words = match_words(query, field, keywords, promise) if token_vectors else None
         self.has_words = words is not None
         if words:
@@ -60,7 +70,7 @@ class Signals:
             each = words.by_memory
             self.columns |= {
                 "words": field.best(alike),
-                "words.opening": alike[field.first],
+                "words.opening": self._opening(alike),
                 "words.related": np.minimum(each, RELATED_WORD) @ words.weights,
                 "words.standing": each @ (words.weights / (each.std(axis=0) + 0.05)) / 5,
             }
@@ -70,6 +80,17 @@ class Signals:
         self._add_neighbours(strength)
         self._add_dates()
         self._add_wording()
+
+    def _doubt_of(self, strongest: Array) -> Array:
+        """From 0 to 1, how far a match deep in a long text is put down to chance."""
+        runner_up = np.sort(strongest)[-2] if len(strongest) > 1 else 0.0
+        unclear = 1 - np.clip((strongest - runner_up) / CLEAR_LEAD, 0, 1)
+        return np.asarray(unclear * np.interp(self.threads.talk, (0, 0.3), (DOCUMENT_DOUBT, 1)))
+
+    def _opening(self, by_passage: Array) -> Array:
+        """The start of a text says what it is about. A match beyond doubt stands in for it."""
+        best = self._field.best(by_passage)
+        return np.asarray(best - self._doubt * (best - by_passage[self._field.first]))
 
     def _add_context(self, name: str, held: Array, weights: Array) -> None:
         """The query's words that a turn lacks, but that are said around it."""
@@ -81,7 +102,9 @@ class Signals:
             "window": (window - held) @ weights,
             "stretch": (threads.nearby(held, SUBJECT_TURNS) - held) @ weights,
         }
-        self.columns |= {f"context.{name}_{key}": gain * self._leans for key, gain in gains.items()}
+        # A rare word marks one place in a conversation. A common one is near every turn.
+        worth = self._leans * (0.5 + self.keywords.rarest)
+        self.columns |= {f"context.{name}_{key}": gain * worth for key, gain in gains.items()}
 
     def _add_neighbours(self, strength: Array) -> None:
         threads, rows = self.threads, np.arange(self._field.size)
@@ -94,6 +117,7 @@ class Signals:
             "context.follow_up": threads.beside(lead, -2) * self._leans,
             "context.reply": threads.beside(lead, 1),
             "context.session": session,
+            "context.session_brief": session * self._leans,
             "context.session_time": session * self._question.wants_time,
             "context.like_the_best": threads.resemblance @ best / best.sum() * threads.talk,
             # A turn that only echoes the one before it is seldom where a thing was said.
@@ -131,13 +155,14 @@ class Signals:
     def _add_wording(self) -> None:
         field, question, talk = self._field, self._question, self.threads.talk
         traits = field.traits
+        terms = np.minimum(field.lengths[field.first], SELF_CONTAINED_TERMS)
         # Among turns, those that state something of the speaker hold the facts.
         manners = {
             "wording.statement": -1.0 * traits["ends_asking"],
             "wording.own_life": 1.0 * (traits["first_person"] > 0),
             "wording.not_about_you": -np.log1p(traits["second_person"], dtype=float),
-            "wording.names": 1.0 * traits["name"],
-            "wording.substance": np.log(np.minimum(field.lengths[field.first], 40) + 3),
+            "wording.names": self._chatty * traits["name"],
+            "wording.substance": self._chatty * np.log(terms + 3),
         }
         share = talk / (talk.sum() + 1e-9)
         self.columns |= {name: (each - each @ share) * talk for name, each in manners.items()}

@@ -22,6 +22,8 @@ class Threads:
         members = (field.speaker == groups[:, None]).astype(np.float32)
         means = members @ vectors / (members.sum(axis=1, keepdims=True) + 1)
         self.subjects = unit(vectors - members.T @ means)
+        typicality = vectors @ vectors.mean(axis=0)
+        self.typicality = typicality - typicality.mean()
         self.resemblance = self.subjects @ self.subjects.T
         np.fill_diagonal(self.resemblance, 0)
 

@@ -5,18 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
-from metacortex.domain.memory import Memory
 from metacortex.domain.scope import Scope
 from metacortex.domain.times import DAY
 from metacortex.models.base import Embedder
 from metacortex.recall.baseline import SAMPLES, Baseline
 from metacortex.recall.dates import day_of
-from metacortex.recall.excerpts import Span, excerpt, keyword_focus, sentences
+from metacortex.recall.excerpts import SUMMARY_CHARS, Span, excerpt, keyword_focus, lines
 from metacortex.recall.field import OTHER_SPACE
 from metacortex.recall.matching import Query
 from metacortex.recall.question import read_question
-from metacortex.recall.ranking import Ranked, Tuning, rank
-from metacortex.recall.records import Candidate, Statistics, Vector
+from metacortex.recall.ranking import Ranked, Tuning, rank, score_of
+from metacortex.recall.records import Candidate, Statistics
 from metacortex.recall.threads import REACH
 from metacortex.service.context import Context, Held
 from metacortex.stores.base import Pool, Probe, Store
@@ -24,14 +23,14 @@ from metacortex.stores.tables.memories import MEMORIES
 
 # The floor for whatever acts on a result unasked. docs/recall.md says what passes it.
 RELEVANT = 0.35
+LIKELY = 0.5
 # Memories that each of the vector and keyword sides brings. Firestore's read budget follows it.
 BREADTH = 40
 DECAY_PER_DAY = 0.005
 MOST_DECAY = 0.75
 # With decay on, this many more memories are loaded, since they may overtake.
 _DECAY_RESERVE = 20
-# Sentences of the best result that may be embedded to find the line to show.
-_SENTENCES_READ = 16
+_LINE_BEYOND_CHANCE = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +58,7 @@ def search(
     probe = Probe(
         scope=scope,
         vector=lambda: embedding().vector,
-        terms=[*question.terms, *question.dates] if settings.metacortex_keyword_weight else (),
+        terms=question.looked_up if settings.metacortex_keyword_weight else (),
         breadth=max(BREADTH, limit),
         reach=REACH,
     )
@@ -67,34 +66,31 @@ def search(
     candidates, statistics = _joined([pool for _, pool in pools])
     if not candidates:
         return []
-    ranking = rank(
-        Query(question, embedding(), baseline_of(embedder), statistics),
-        candidates,
-        Tuning(
-            keyword_weight=settings.metacortex_keyword_weight,
-            token_vectors=settings.metacortex_token_vectors,
-        ),
-        limit=limit + _DECAY_RESERVE * settings.metacortex_decay,
-        explain=explain,
+    asked = Query(question, embedding(), baseline_of(embedder), statistics)
+    tuning = Tuning(
+        keyword_weight=settings.metacortex_keyword_weight,
+        token_vectors=settings.metacortex_token_vectors,
     )
-    # The memory may have changed since the store offered it.
-    found = [
-        (held, _decayed(result, held.memory, scope.now) if settings.metacortex_decay else result)
-        for held, result in _load(pools, [r for r in ranking.results if r.score >= min_score])
-        if scope.admits(held.memory)
-    ]
-    found.sort(key=lambda pair: -pair[1].score)
-    matches: list[Match] = []
-    for held, result in found[:limit]:
-        if result.score < min_score:
-            break
-        text, span = held.memory.text, (result.passage.start, result.passage.end)
-        focus = keyword_focus(text, span, ranking.term_weights)
-        if focus is None and not matches and result.passage.passages > 1:
-            focus = _nearest_sentence(embedder, embedding().vector, text, span)
-        summary = excerpt(text, span[0] if focus is None else focus)
-        matches.append(Match(held, result.score, span, summary, result.reasons or None))
-    return matches
+    reserve = _DECAY_RESERVE if settings.metacortex_decay else 0
+    ranking = rank(asked, candidates, tuning, limit=limit + reserve, explain=explain)
+
+    results = [result for result in ranking.results if result.score >= min_score]
+    shot = ranking.long_shot if ranking.results[0].score < LIKELY else None
+    ids = {each.memory_id for each in (shot, *(result.passage for result in results)) if each}
+    # A memory may have changed since the store offered it.
+    held = {id: each for id, each in _load(pools, ids).items() if scope.admits(each.memory)}
+    matches = {
+        id: _match(held[id], result, ranking.term_weights)
+        for result in results
+        if (id := result.passage.memory_id) in held
+    }
+    if shot and (id := shot.memory_id) in held:
+        line = _best_line(embedder, asked, held[id], (shot.start, shot.end))
+        if match := _with_line(matches.get(id), line, explain):
+            matches[id] = match
+    found = [_decayed(each, scope.now) if reserve else each for each in matches.values()]
+    found.sort(key=lambda match: -match.score)
+    return [match for match in found[:limit] if match.score >= min_score]
 
 
 @lru_cache(maxsize=4)
@@ -122,37 +118,52 @@ def _joined(pools: Sequence[Pool]) -> tuple[Sequence[Candidate], Statistics]:
     return candidates, Statistics(passages, terms / max(1, passages), frequencies)
 
 
-def _load(
-    pools: Sequence[tuple[Store, Pool]], results: Sequence[Ranked]
-) -> list[tuple[Held, Ranked]]:
-    wanted = {result.passage.memory_id for result in results}
+def _load(pools: Sequence[tuple[Store, Pool]], ids: set[str]) -> dict[str, Held]:
     held: dict[str, Held] = {}
     for store, pool in pools:
-        ids = wanted.intersection(each.memory_id for each in pool.candidates)
-        wanted -= ids
-        rows = {id: pool.rows[id] for id in ids if id in pool.rows}
-        if missing := sorted(ids - rows.keys()):
+        here = ids.intersection(each.memory_id for each in pool.candidates)
+        ids = ids - here
+        rows = {id: pool.rows[id] for id in here if id in pool.rows}
+        if missing := sorted(here - rows.keys()):
             rows |= store.get(MEMORIES, missing)
         held |= {id: Held.of(store, row) for id, row in rows.items()}
-    return [(held[id], result) for result in results if (id := result.passage.memory_id) in held]
+    return held
 
 
-def _decayed(result: Ranked, memory: Memory, now: int) -> Ranked:
+def _match(held: Held, result: Ranked, weights: Mapping[int, float]) -> Match:
+    text, span = held.memory.text, (result.passage.start, result.passage.end)
+    focus = keyword_focus(text, span, weights) if len(text) > SUMMARY_CHARS else None
+    summary = excerpt(text, span[0] if focus is None else focus)
+    return Match(held, result.score, span, summary, result.reasons or None)
+
+
+def _best_line(embedder: Embedder, query: Query, held: Held, span: Span) -> Match:
+    """A passage's vector blurs its lines together, so a weak search reads one passage closely."""
+    text = held.memory.text
+    spans = lines(text, span)
+    embeddings = embedder.embed(
+        [text[start:end].strip() or "…" for start, end in spans], "document"
+    )
+    scores = [score_of(query, each.vector) for each in embeddings]
+    start = spans[scores.index(max(scores))][0]
+    return Match(held, max(scores), span, excerpt(text, start))
+
+
+def _with_line(match: Match | None, line: Match, explain: bool) -> Match | None:
+    if line.score <= (match.score if match else 0):
+        return match
+    # The best of many lines can be that good by chance: it is shown, but moves nothing.
+    if line.score < _LINE_BEYOND_CHANCE:
+        return match and replace(line, score=match.score, explanation=match.explanation)
+    reasons = {**(match and match.explanation or {}), "best line": line.score}
+    return replace(line, explanation=reasons if explain else None)
+
+
+def _decayed(match: Match, now: int) -> Match:
+    memory = match.held.memory
     if memory.kind != "fact":
-        return result
+        return match
     unused_days = max(0, now - max(memory.updated_at, memory.last_fetched_at or 0)) // DAY
-    loss = result.score * min(MOST_DECAY, DECAY_PER_DAY * unused_days)
-    reasons = {**result.reasons, "decay": -loss} if result.reasons else {}
-    return replace(result, score=result.score - loss, reasons=reasons)
-
-
-def _nearest_sentence(embedder: Embedder, query: Vector, text: str, span: Span) -> int:
-    """A passage that matched by meaning alone is longer than a summary, so ask which line did."""
-    spans = sentences(text, span)
-    if len(spans) == 1:
-        return spans[0][0]
-    step = -(-len(spans) // _SENTENCES_READ)
-    starts = [start for start, _ in spans[::step]]
-    pieces = [text[start:end] for start, end in zip(starts, [*starts[1:], span[1]], strict=True)]
-    cosines = [float(each.vector @ query) for each in embedder.embed(pieces, "document")]
-    return starts[cosines.index(max(cosines))]
+    loss = match.score * min(MOST_DECAY, DECAY_PER_DAY * unused_days)
+    reasons = match.explanation and {**match.explanation, "decay": -loss}
+    return replace(match, score=match.score - loss, explanation=reasons)

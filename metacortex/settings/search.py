@@ -14,7 +14,7 @@ class SearchSettings(Group):
         1.0,
         ge=0,
         le=10,
-        description="How much exact words count in ranking, against the usual 1. 0 leaves them out.",
+        description="How much exact words count in ranking. 0 leaves them out.",
     )
     metacortex_token_vectors: bool = Field(
         True,
