@@ -20,7 +20,7 @@ from metacortex.service.jobs import Job, JobKind, Outcome, enqueue
 from metacortex.service.prompts import DATA_NOTICE, as_data, read_reply
 from metacortex.service.records import draft, load_many
 from metacortex.service.remember import Write, Writer
-from metacortex.service.sessions.echoes import Echoes, support
+from metacortex.service.sessions.echoes import Echoes
 from metacortex.service.sessions.rows import Session, messages_of
 from metacortex.service.sessions.transcript import readable, role_of, transcript
 from metacortex.stores.base import Change
@@ -41,7 +41,9 @@ _INSTRUCTIONS = (
     f"Reply with JSON: `facts`, up to {FACTS_PER_BATCH} short sentences that each stand alone and "
     "state one thing. Keep to the conversation's own words, names, numbers and language. Leave "
     "out greetings, thanks, questions, general knowledge, passing details and secrets. If nothing "
-    f'is worth keeping, reply {{"facts": []}}. {DATA_NOTICE}'
+    f'is worth keeping, reply {{"facts": []}}. {DATA_NOTICE}\n\n'
+    'For example, ["user: Hi!", "assistant: Hello.", "user: Ugh, my kayak is stuck in Oban.", '
+    '"assistant: Oh dear."] gives {"facts": ["The user\'s kayak is in Oban."]}'
 )
 _SCHEMA = {
     "type": "object",
@@ -95,7 +97,7 @@ def _writes(ctx: Context, messages: Sequence[Memory]) -> list[Write]:
     for text in _proposals(ctx, messages):
         grounds = _grounds(text, sources)
         known = [*recalled, *(write.memory.content for write in writes)]
-        if not grounds or any(support(text, other) == 1 for other in known):
+        if not grounds or any(_terms(text) <= _terms(other) for other in known):
             continue
         try:
             write = Writer(ctx).adding(_fact(ctx, text, grounds), ctx.home)
@@ -109,20 +111,29 @@ def _writes(ctx: Context, messages: Sequence[Memory]) -> list[Write]:
 
 
 def _proposals(ctx: Context, messages: Sequence[Memory]) -> Iterator[str]:
-    prompt = Prompt(_INSTRUCTIONS, [Message("user", as_data(transcript(messages)))], schema=_SCHEMA)
+    lines = transcript(messages)
+    prompt = Prompt(_INSTRUCTIONS, [Message("user", as_data(lines))], schema=_SCHEMA)
     for fact in read_reply(ctx.ask("background", prompt).text, _Reply).facts[:_FACTS_READ]:
         # A server that ignores the schema often wraps each sentence in an object.
         values = fact.values() if isinstance(fact, dict) else [fact]
         text = max((value for value in values if isinstance(value, str)), key=len, default="")
-        text = _LABEL.sub("", " ".join(text.split()))
+        text = " ".join(text.split())
+        if any(line.startswith(text) for line in lines):
+            continue  # A small model copies the transcript, chatter and all, instead of choosing.
+        text = _LABEL.sub("", text)
         is_statement = count_words(text) >= _FEWEST_WORDS and not text.endswith(("?", "？"))
         if is_statement and len(text) <= FACT_CHARS:
             yield text
 
 
+def _terms(text: str) -> set[int]:
+    """A model writes "the user" for the "I" of a conversation."""
+    return set(terms_of(text)).difference(terms_of("user"))
+
+
 def _grounds(text: str, sources: Sequence[Memory]) -> list[Memory]:
     """The messages that say this, found by their words: small models cite badly."""
-    terms = set(terms_of(text))
+    terms = _terms(text)
     shared = {m.id: terms.intersection(terms_of(f"{m.speaker or ''} {m.content}")) for m in sources}
     grounds, missing = [], set(terms)
     for source in sorted(sources, key=lambda m: (role_of(m) != "user", -len(shared[m.id]))):
@@ -154,9 +165,11 @@ def _is_news(write: Write, grounds: Sequence[Memory]) -> bool:
     """The duplicate check tells sessions apart, so what another one stored shows up as related."""
     text = write.memory.content
     if all(role_of(source) == "assistant" for source in grounds):
-        return not any(Echoes([each.memory.text]).within(text) for each in write.related)
+        # "I will see to that" is no fact, and what the store holds was probably recalled from it.
+        is_known = Echoes(each.memory.text for each in write.related).within(text)
+        return len(_terms(text)) >= _FEWEST_WORDS and not is_known
     similar = (each.memory for each in write.related if each.relation == "similar")
-    return not any(support(text, memory.text) == 1 for memory in similar)
+    return not any(_terms(text) <= _terms(memory.text) for memory in similar)
 
 
 EXTRACT = JobKind("extract", _extract)

@@ -14,7 +14,7 @@ from metacortex.domain.memory import Memory
 from metacortex.domain.times import DAY
 from metacortex.domain.words import shorten
 from metacortex.models.base import Message, Prompt
-from metacortex.recall.extract import overview
+from metacortex.recall.extract import overview, sentences
 from metacortex.service.context import Context, Held
 from metacortex.service.gate import mask
 from metacortex.service.jobs import Job, JobKind, Outcome, enqueue
@@ -63,7 +63,9 @@ class _Reply(BaseModel):
 
 def extractive(earlier: str | None, messages: Sequence[Memory]) -> str | None:
     """Sentences as they were said. Where things stand is at the end, so the new get half."""
-    latest = "\n\n".join(message.content for message in messages)
+    said = (message.content for message in messages)
+    # A chat message often has no full stop, and would run into the next.
+    latest = "\n\n".join(text + "." * text[-1].isalnum() for text in said if text)
     return _joined([earlier or "", latest], SESSION_SUMMARY_CHARS)
 
 
@@ -93,15 +95,31 @@ def _topic_job(ctx: Context, store: Store, topic: str) -> Put:
 
 def _joined(parts: Sequence[str], room: int) -> str | None:
     """Oldest first. Each part may take half of the room that the later ones left."""
-    parts = [part for part in parts if part]
+    parts = _without_repeats(parts)
     kept: list[str] = []
     for index in reversed(range(len(parts))):
         share = max(room // 2, room - sum(len(part) + 1 for part in parts[:index]))
-        text = overview(parts[index], share)
-        if text and not any(text in other for other in (*parts[:index], *kept)):
+        if text := overview(parts[index], share):
             kept.append(text)
             room -= len(text) + 1
     return " ".join(reversed(kept)) or None
+
+
+def _without_repeats(parts: Sequence[str]) -> list[str]:
+    """Each part without the sentences that came before, and otherwise as it is laid out."""
+    seen: set[str] = set()
+    distinct = []
+    for part in parts:
+        kept, done = [], 0
+        for start, end in sentences(part):
+            sentence = " ".join(part[start:end].split())
+            # A code fence repeats without saying anything again.
+            if sentence in seen and not sentence.startswith(("```", "~~~")):
+                kept.append(part[done:start])
+                done = end
+            seen.add(sentence)
+        distinct.append("".join([*kept, part[done:]]).strip())
+    return [part for part in distinct if part]
 
 
 def _written(ctx: Context, parts: Sequence[str], room: int) -> str:
