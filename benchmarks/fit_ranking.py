@@ -85,11 +85,11 @@ def examples(
             turns = [conversation.turns[int(each.memory_id)] for each in field.memories]
             credit = np.array([asked.recall([turn.id]) for turn in turns], np.float32)
             group = (conversation.data_set, mode)
-            without, with_words = (
-                Example(group, fold, Signals(query, field, token_vectors=on).columns, credit)
-                for on in (False, True)
-            )
-            yield without, with_words
+            signals = Signals(query, field, token_vectors=True)
+            with_words = Example(group, fold, signals.columns, credit)
+            if signals.has_words:
+                signals = Signals(query, field, token_vectors=False)
+            yield Example(group, fold, signals.columns, credit), with_words
 
 
 def _memories(conversation: Conversation, mode: str) -> list[Memory]:

@@ -31,30 +31,33 @@ class Field:
         self.passages = passages = sorted(
             candidates, key=lambda c: (c.thread, c.position or 0, c.memory_id, c.ordinal)
         )
-        ids = [each.memory_id for each in passages]
+        # One record of columns, which is quicker than a pass over the rows for each.
+        rows: Any = Candidate(*zip(*passages, strict=True))
+        ids = rows.memory_id
         starts = [at for at, id in enumerate(ids) if not at or id != ids[at - 1]]
         self.first = np.array(starts)
-        self.memories = memories = [passages[at] for at in starts]
-        self.size = len(memories)
+        self.memories = [passages[at] for at in starts]
+        self.size = len(starts)
+        own: Any = rows if self.size == len(ids) else Candidate(*zip(*self.memories, strict=True))
 
-        sketches = np.frombuffer(b"".join([each.sketch for each in passages]), np.int8)
-        self.vectors = unit(sketches.reshape(len(passages), -1).astype(np.float32))
-        self.terms = np.frombuffer(b"".join([each.terms for each in passages]), "<u4")
-        self.lengths = np.array([len(each.terms) // 4 for each in passages])
-        self.passage_of_term = np.repeat(np.arange(len(passages)), self.lengths)
-        self.traits = unpack_traits([each.tokens for each in memories])
+        sketches = np.frombuffer(b"".join(rows.sketch), np.int8)
+        self.vectors = unit(sketches.reshape(len(ids), -1).astype(np.float32))
+        self.terms = np.frombuffer(b"".join(rows.terms), "<u4")
+        self.lengths = np.fromiter(map(len, rows.terms), np.int64) // 4
+        self.passage_of_term = np.repeat(np.arange(len(ids)), self.lengths)
+        self.tokens: Sequence[bytes] = rows.tokens
+        self.traits = unpack_traits(own.tokens)
+        self.passage_counts = np.maximum(own.passages, 1)
+        self.occurred_at = np.array(own.occurred_at)
+        self.is_turn = np.array(own.is_turn)
 
-        threads: dict[str, int] = {}
-        self.thread = np.array([threads.setdefault(m.thread, len(threads)) for m in memories])
-        places = [
-            -(at + 1) * 1_000 if each.position is None else each.position
-            for at, each in enumerate(memories)
-        ]
-        self.place = self.thread * _THREAD_GAP + np.array(places)
+        threads = {name: number for number, name in enumerate(dict.fromkeys(own.thread))}
+        thread = np.array([threads[name] for name in own.thread])
+        places = [-(at + 1) * 1_000 if p is None else p for at, p in enumerate(own.position)]
+        self.place = thread * _THREAD_GAP + np.array(places)
         sessions = [name.removesuffix(OTHER_SPACE) != NO_SESSION for name in threads]
-        self.has_session = np.array(sessions)[self.thread]
-        self.is_turn = np.array([each.is_turn for each in memories])
-        given = np.array([speaker_term(each.speaker) if each.speaker else 0 for each in memories])
+        self.has_session = np.array(sessions)[thread]
+        given = np.array([speaker_term(name) if name else 0 for name in own.speaker])
         self.has_speaker = given > 0
         self.speaker = np.where(self.has_speaker, given, self.traits["label"])
         lines = Counter(self.speaker.tolist())
@@ -92,4 +95,4 @@ def speaker_term(speaker: str) -> int:
 
 def unit(rows: Vector) -> Vector:
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return np.asarray(rows / (lengths[:, None] + np.float32(1e-6)))
+    return np.asarray(rows * (1 / (lengths + np.float32(1e-6)))[:, None])

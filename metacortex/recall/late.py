@@ -11,6 +11,9 @@ import numpy as np
 from metacortex.recall.records import Embedding, Vector
 from metacortex.recall.terms import Stretch
 
+# Words unpacked at a time: as many as stay in the processor's cache.
+_BLOCK = 128
+
 
 def word_vectors(embedding: Embedding, stretches: Sequence[Stretch]) -> tuple[Vector, list[int]]:
     """A row for each stretch that the model read, and which stretches those are."""
@@ -41,8 +44,11 @@ def likeness(words: Vector, passages: Sequence[bytes], usual_signs: Vector) -> V
     if not counts.any():
         return best
     joined = b"".join([each[: len(each) // size * size] for each in passages])
-    bits = np.unpackbits(np.frombuffer(joined, np.uint8).reshape(-1, size), axis=1, count=width)
-    dots = bits.astype(np.float32) @ words.T
+    packed, columns = np.frombuffer(joined, np.uint8).reshape(-1, size), words.T.copy()
+    dots = np.empty((len(packed), len(words)), np.float32)
+    for at in range(0, len(packed), _BLOCK):
+        bits = np.unpackbits(packed[at : at + _BLOCK], axis=1, count=width)
+        np.matmul(bits.astype(np.float32), columns, out=dots[at : at + _BLOCK])
     nearest = np.maximum.reduceat(dots, (counts.cumsum() - counts)[counts > 0])
     floor, ceiling = words @ usual_signs, np.maximum(words, 0).sum(axis=1)
     best[counts > 0] = (nearest - floor) / np.maximum(ceiling - floor, 1e-6)

@@ -124,13 +124,14 @@ def match_words(query: Query, field: Field, keywords: Keywords, promise: Array) 
     vectors, read = word_vectors(query.embedding, stretches)
     if not read or query.trust < 1:
         return None
-    sizes = np.array([len(each.tokens) - TRAITS.itemsize for each in field.passages])
+    sizes = np.fromiter(map(len, field.tokens), np.int64) - TRAITS.itemsize
     order = np.argsort(-promise, kind="stable")
     order = order[sizes[order] > 0]
     rows = order[sizes[order].cumsum() <= LATE_WORDS * vectors.shape[1] // 8]
-    if not len(rows):
+    # Among long texts the budget reads too few to compare them fairly.
+    if len(rows) < len(sizes) / 2:
         return None
-    signs = [field.passages[row].tokens[TRAITS.itemsize :] for row in rows.tolist()]
+    signs = [field.tokens[row][TRAITS.itemsize :] for row in rows.tolist()]
     found = np.maximum(likeness(vectors, signs, query.baseline.usual_signs) - LATE_NOISE, 0)
     # A passage that was not read is taken to be like the less promising of those that were.
     by_passage = np.tile(found[len(rows) // 2 :].mean(axis=0) / 2, (len(sizes), 1))

@@ -4,9 +4,9 @@ The order comes from a weighted sum of signals, which compares the candidates of
 score comes from the match alone, so that it means the same for every query.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -63,17 +63,20 @@ def rank(
     parts = _parts(signals, field, tuning)
     total = np.sum(list(parts.values()), axis=0)
     # Of two that match alike, the later is the likelier to be true.
-    order = np.lexsort(([-each.occurred_at for each in field.memories], -total.round(6)))
+    order = np.lexsort((-field.occurred_at, -total.round(6)))
     scores = _falling(_sureness(signals, tuning)[order])
     ends = [*field.first[1:].tolist(), len(field.passages)]
+
+    def matched(at: int) -> Candidate:
+        first = field.first[at]
+        return field.passages[int(first + signals.by_passage[first : ends[at]].argmax())]
+
     results = []
     for at, score in zip(order[:limit].tolist(), scores.tolist(), strict=False):
-        first = int(field.first[at])
-        passage = field.passages[first + int(signals.by_passage[first : ends[at]].argmax())]
         reasons = {name: float(part[at]) for name, part in parts.items()} if explain else {}
-        results.append(Ranked(passage, score, reasons))
-    long = np.flatnonzero([each.passages > 1 and not each.is_turn for each in field.passages])
-    shot = field.passages[long[signals.by_passage[long].argmax()]] if len(long) else None
+        results.append(Ranked(matched(at), score, reasons))
+    long = np.flatnonzero((field.passage_counts > 1) & ~field.is_turn)
+    shot = matched(long[field.best(signals.by_passage)[long].argmax()]) if len(long) else None
     return Ranking(results, signals.keywords.weights, shot)
 
 
@@ -86,13 +89,21 @@ def family_of(signal: str) -> str:
     return signal.partition(".")[0]
 
 
+@lru_cache(maxsize=8)
+def _weights(has_words: bool, keyword_weight: float) -> tuple[list[str], list[str], Array]:
+    """The signals, their families, and a row of weights for each family."""
+    weights = WITH_WORDS if has_words else WITHOUT_WORDS
+    families = list(dict.fromkeys(map(family_of, weights)))
+    scaled = [w * keyword_weight if "keywords" in name else w for name, w in weights.items()]
+    members = [[family_of(name) == family for name in weights] for family in families]
+    return list(weights), families, np.array(members) * scaled
+
+
 def _parts(signals: Signals, field: Field, tuning: Tuning) -> dict[str, Array]:
     """What each family of signals adds to each memory's rank."""
-    parts: defaultdict[str, Array] = defaultdict(lambda: np.zeros(field.size))
-    for name, weight in (WITH_WORDS if signals.has_words else WITHOUT_WORDS).items():
-        if "keywords" in name:
-            weight *= tuning.keyword_weight
-        parts[family_of(name)] += weight * signals.columns[name]
+    names, families, weights = _weights(signals.has_words, tuning.keyword_weight)
+    sums = weights @ np.array([signals.columns[name] for name in names])
+    parts = dict(zip(families, sums, strict=True))
     talk = signals.threads.talk
     if (alone := talk.max() - talk).any():
         own = sum(parts.get(name, 0) for name in ("meaning", "keywords", "words", "length"))
@@ -101,6 +112,7 @@ def _parts(signals: Signals, field: Field, tuning: Tuning) -> dict[str, Array]:
         turns = np.flatnonzero(field.is_turn)
         turns = turns[np.argsort(-np.sum(list(parts.values()), axis=0)[turns], kind="stable")]
         steps = TURN_HANDICAP_GROWTH * np.log1p(np.arange(len(turns)))
+        parts["raw turn"] = np.zeros(field.size)
         parts["raw turn"][turns] = -TURN_HANDICAP - steps
     return parts
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metacortex.recall.dates import day_of
+from metacortex.domain.times import DAY
 from metacortex.recall.field import ROLES, Array, Field, speaker_term
 from metacortex.recall.matching import Keywords, Query, match_words
 from metacortex.recall.threads import Threads
@@ -31,7 +31,7 @@ class Signals:
         meaning = query.likeness(field.vectors)
         self.keywords = keywords = Keywords(query, field)
         self.by_passage = meaning + keywords.by_passage / 2
-        passages = np.array([max(1, each.passages) for each in field.memories])
+        passages = field.passage_counts
         strongest = field.best(self.by_passage)
         self._doubt = self._doubt_of(strongest)
         spare = (1 - 1 / passages) * self._doubt
@@ -107,8 +107,8 @@ class Signals:
         self.columns |= {f"context.{name}_{key}": gain * worth for key, gain in gains.items()}
 
     def _add_neighbours(self, strength: Array) -> None:
-        threads, rows = self.threads, np.arange(self._field.size)
-        lead = np.maximum(strength - np.sort(strength)[len(rows) // 2], 0)
+        threads = self.threads
+        lead = np.maximum(strength - np.sort(strength)[len(strength) // 2], 0)
         session = threads.nearby(lead[:, None], SUBJECT_TURNS)[:, 0] * threads.talk
         best = np.exp(1.5 * (strength - strength.max()) / (strength.std() + 0.02))
         best *= np.exp(1.5 * self.columns["speaker"])
@@ -119,9 +119,9 @@ class Signals:
             "context.session": session,
             "context.session_brief": session * self._leans,
             "context.session_time": session * self._question.wants_time,
-            "context.like_the_best": threads.resemblance @ best / best.sum() * threads.talk,
+            "context.like_the_best": threads.resemblance(best / best.sum()) * threads.talk,
             # A turn that only echoes the one before it is seldom where a thing was said.
-            "context.new_subject": -threads.resemblance[rows, threads.row(-1)] * threads.link(-1),
+            "context.new_subject": -threads.echo * threads.link(-1),
         }
 
     def _add_speaker(self) -> None:
@@ -140,7 +140,7 @@ class Signals:
     def _add_dates(self) -> None:
         near = inside = named = np.zeros(self._field.size)
         for period in self._question.periods:
-            days = np.array([day_of(each.occurred_at) for each in self._field.memories], float)
+            days = self._field.occurred_at // DAY
             if period.yearly:
                 half = _DAYS_A_YEAR / 2
                 days = period.start + np.round((days - period.start + half) % _DAYS_A_YEAR - half)

@@ -11,11 +11,11 @@ _COHESION = (1.0, 3.0)
 # With no speakers they may be notes on one subject, where a neighbour is seldom the answer.
 _WITHOUT_SPEAKERS = 0.3
 _FEWEST_PAIRS = 5
+_FAR = 1_000
 
 
 class Threads:
     def __init__(self, field: Field) -> None:
-        self._field = field
         # What a speaker's lines have in common is their name and manner, not their subject.
         vectors = field.vectors[field.first]
         groups = np.array(sorted(field.regulars | {0}))
@@ -24,8 +24,6 @@ class Threads:
         self.subjects = unit(vectors - members.T @ means)
         typicality = vectors @ vectors.mean(axis=0)
         self.typicality = typicality - typicality.mean()
-        self.resemblance = self.subjects @ self.subjects.T
-        np.fill_diagonal(self.resemblance, 0)
 
         order = field.place.argsort(kind="stable")
         steps = np.arange(-REACH, REACH + 1)[:, None]
@@ -34,11 +32,18 @@ class Threads:
         present = field.place[self._rows] == wanted
         declared = field.has_session & (field.has_speaker | field.is_turn)
         speaks = members[1:].any(axis=0)
-        likely = self._cohesion(present[REACH + 1] & ~declared)
+        # How much each memory's subject is that of the one before it.
+        self.echo = np.einsum("ij,ij->i", self.subjects, self.subjects[self.row(-1)])
+        likely = self._cohesion(present[REACH - 1] & ~declared[self.row(-1)])
         # From 0 for a memory that stands alone to 1 for a turn of a conversation.
         self.talk = np.where(declared, 1.0, likely * np.where(speaks, 1.0, _WITHOUT_SPEAKERS))
         self._links = present * np.minimum(self.talk, self.talk[self._rows])
         self._order = order
+        self._distance = np.minimum(np.diff(field.place[order], prepend=0), _FAR).cumsum()[:, None]
+
+    def resemblance(self, shares: Array) -> Array:
+        """How like the others each memory is, when they count by these shares."""
+        return np.asarray(self.subjects @ (shares.astype(np.float32) @ self.subjects) - shares)
 
     def link(self, step: int) -> Array:
         return np.asarray(self._links[REACH + step])
@@ -53,8 +58,9 @@ class Threads:
     def nearby(self, values: Array, turns: float) -> Array:
         """The most that any turn has in each column, fading by 1/e over so many turns."""
         order, talk = self._order, self.talk[:, None]
-        gaps = np.diff(self._field.place[order], prepend=0).clip(0, 30 * turns)
-        at = gaps.cumsum()[:, None] / turns
+        if not talk.any():
+            return values
+        at = self._distance / turns
         logs = np.log(np.maximum(values * talk, 1e-6))[order]
         before = np.maximum.accumulate(logs + at) - at
         after = np.maximum.accumulate((logs - at)[::-1])[::-1] + at
@@ -62,12 +68,11 @@ class Threads:
         reached[order] = np.exp(np.maximum(before, after))
         return np.asarray(np.maximum(values, reached * talk))
 
-    def _cohesion(self, has_next: Array) -> float:
-        rows = np.flatnonzero(has_next)
+    def _cohesion(self, has_previous: Array) -> float:
+        rows = np.flatnonzero(has_previous)
         if len(rows) < _FEWEST_PAIRS:
             return 0.0
-        usual = self.resemblance.mean(axis=1)
-        following = self.row(1)[rows]
-        excess = self.resemblance[rows, following] - usual[rows] - usual[following] + usual.mean()
+        usual = self.resemblance(np.full(len(self.echo), 1 / len(self.echo)))
+        excess = (self.echo - usual - usual[self.row(-1)] + usual.mean())[rows]
         statistic = excess.mean() * len(rows) ** 0.5 / (excess.std() + 0.02)
         return float(np.interp(statistic, _COHESION, (0, 1)))

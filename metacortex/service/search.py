@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
+from metacortex.domain.relevance import RELEVANT as RELEVANT
 from metacortex.domain.scope import Scope
 from metacortex.domain.times import DAY
 from metacortex.models.base import Embedder
@@ -16,13 +17,13 @@ from metacortex.recall.matching import Query
 from metacortex.recall.question import read_question
 from metacortex.recall.ranking import Ranked, Tuning, rank, score_of
 from metacortex.recall.records import Candidate, Statistics
+from metacortex.recall.terms import unpack_terms
 from metacortex.recall.threads import REACH
 from metacortex.service.context import Context, Held
 from metacortex.stores.base import Pool, Probe, Store
 from metacortex.stores.tables.memories import MEMORIES
 
-# The floor for whatever acts on a result unasked. docs/recall.md says what passes it.
-RELEVANT = 0.35
+# Below this best score, a search also reads its best long passage line by line.
 LIKELY = 0.5
 # Memories that each of the vector and keyword sides brings. Firestore's read budget follows it.
 BREADTH = 40
@@ -75,7 +76,10 @@ def search(
     ranking = rank(asked, candidates, tuning, limit=limit + reserve, explain=explain)
 
     results = [result for result in ranking.results if result.score >= min_score]
-    shot = ranking.long_shot if ranking.results[0].score < LIKELY else None
+    best, shot = ranking.results[0], ranking.long_shot
+    # With no keyword in it, nothing else could say which line of the best passage to show.
+    is_blind = best.passage is shot and set(question.terms).isdisjoint(unpack_terms(shot.terms))
+    shot = shot if best.score < LIKELY or is_blind else None
     ids = {each.memory_id for each in (shot, *(result.passage for result in results)) if each}
     # A memory may have changed since the store offered it.
     held = {id: each for id, each in _load(pools, ids).items() if scope.admits(each.memory)}
@@ -150,12 +154,12 @@ def _best_line(embedder: Embedder, query: Query, held: Held, span: Span) -> Matc
 
 
 def _with_line(match: Match | None, line: Match, explain: bool) -> Match | None:
-    if line.score <= (match.score if match else 0):
+    if match and (line.score == 0 or line.score < match.score / 2):
         return match
     # The best of many lines can be that good by chance: it is shown, but moves nothing.
-    if line.score < _LINE_BEYOND_CHANCE:
+    if line.score < max(_LINE_BEYOND_CHANCE, match.score if match else 0):
         return match and replace(line, score=match.score, explanation=match.explanation)
-    reasons = {**(match and match.explanation or {}), "best line": line.score}
+    reasons = {**((match and match.explanation) or {}), "best line": line.score}
     return replace(line, explanation=reasons if explain else None)
 
 
