@@ -74,7 +74,8 @@ def calls_by_day(
         return store.count(Query(EVENTS, {"client_id": client}, order=span, descending=True))
 
     latest = Query(EVENTS, order=Range("timestamp"), descending=True, limit=_SAMPLED_FOR_CLIENTS)
-    seen = (row.data["client_id"] for row in store.find(latest) if "tool_name" in row.data)
+    recent = (row.data for row in store.find(latest))
+    seen = (event["client_id"] for event in recent if event.get("event_type") == "tool_call")
     active = [name for name in sorted({*clients, *seen}) if count(name, first, days * DAY)]
     starts = range(first, first + days * DAY, DAY)
     if ctx.settings.metacortex_store == "sqlite":

@@ -12,6 +12,10 @@ from markupsafe import Markup, escape
 
 from metacortex.recall.sections import Section
 
+NESTING = 40
+# One long address can be referred to many times. Links may add up to this many times the text.
+LINK_GROWTH = 20
+
 _OUTWARD = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _BREAK = re.compile(r"\r\n?|\n")
 
@@ -20,6 +24,8 @@ def to_html(text: str, outline: Sequence[Section] = (), top: int = 2) -> Markup:
     """Each section gets the anchor `section-<number>`. Headings start at level `top`."""
     parser = _parser()
     tokens = parser.parse(text)
+    if _is_unruly(tokens, text):
+        return Markup('<p class="verbatim">{}</p>').format(text)
     _fit_headings(tokens, top)
     for token in tokens:
         if style := token.attrs.pop("style", None):
@@ -42,13 +48,20 @@ class _Parser(MarkdownIt):
 
 @cache
 def _parser() -> MarkdownIt:
-    parser = _Parser("commonmark", {"html": False, "breaks": True})
+    parser = _Parser("commonmark", {"html": False, "breaks": True, "maxNesting": NESTING})
     parser.enable(["table", "strikethrough"])
     parser.add_render_rule("image", _image)
     parser.add_render_rule("link_open", _link)
     parser.add_render_rule("fence", _code)
     parser.add_render_rule("code_block", _code)
     return parser
+
+
+def _is_unruly(tokens: Sequence[Token], text: str) -> bool:
+    """The parser drops what is nested too deeply, and nothing stored may go unseen."""
+    inline = (child for token in tokens for child in token.children or ())
+    linked = sum(len(str(value)) for child in inline for value in child.attrs.values())
+    return linked > LINK_GROWTH * len(text) or any(token.level >= NESTING - 1 for token in tokens)
 
 
 def _image(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:

@@ -1,12 +1,13 @@
 """Rendering stored Markdown, and comparing texts."""
 
+import pytest
 from bs4 import BeautifulSoup
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metacortex.recall.sections import sections
 from metacortex.web.console.differences import COMPARED_PIECES, Run, abridge, compare
-from metacortex.web.console.markdown import to_html
+from metacortex.web.console.markdown import NESTING, to_html
 
 PIECES = [
     *("![a](https://a.example/i.png)", "[b](javascript:b())", "[c](/console/sign-out)", "<img>"),
@@ -33,6 +34,20 @@ def test_each_section_of_the_outline_has_an_anchor_before_its_heading():
     page = BeautifulSoup(to_html(text, outline := sections(text)), "html.parser")
     headings = [page.find(id=f"section-{part.number}").find_next() for part in outline]
     assert [(h.name, h.text) for h in headings] == [("h2", "One"), ("h2", "Two"), ("h3", "Deep")]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "> " * NESTING,
+        "".join(f"{'  ' * depth}- item\n" for depth in range(NESTING)) + "\n",
+        f"[a]: https://a.example/{'x' * 2_000}\n\n{'[a] ' * 500}",
+    ],
+    ids=["quotes", "lists", "references"],
+)
+def test_markdown_past_the_limits_is_shown_whole_and_does_not_swell(start):
+    text = f"{start}<the end>"
+    assert "&lt;the end&gt;" in (page := to_html(text)) and len(page) < 5 * len(text)
 
 
 @settings(max_examples=150)

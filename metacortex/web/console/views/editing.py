@@ -100,7 +100,8 @@ def _typed() -> dict[str, str]:
 def _shown(memory: Memory) -> dict[str, str]:
     values = {name: getattr(memory, name) for name in _FIELDS} | {"tags": ", ".join(memory.tags)}
     for name in ("valid_from", "valid_until"):
-        values[name] = None if values[name] is None else to_iso(values[name])[:10]
+        moment = getattr(memory, name)
+        values[name] = "" if moment is None else to_iso(moment)[:10]
     lines = {name: (value or "").splitlines() for name, value in values.items()}
     content = memory.content.replace("\r\n", "\n").replace("\r", "\n").strip()
     return {name: "".join(each).strip() for name, each in lines.items()} | {"content": content}
