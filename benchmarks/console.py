@@ -106,7 +106,7 @@ def pages(http: FlaskClient, old: Memory) -> dict[str, Callable[[], TestResponse
 
 
 def median_ms(request: Callable[[], TestResponse]) -> int:
-    """Processor time, which other work moves less than it does the clock. The first call only warms."""
+    """In processor time, so that a busy machine matters less. The first call only warms."""
     times = []
     for _ in range(REPEATS + 1):
         started = time.process_time()
