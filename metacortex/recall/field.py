@@ -31,14 +31,13 @@ class Field:
         self.passages = passages = sorted(
             candidates, key=lambda c: (c.thread, c.position or 0, c.memory_id, c.ordinal)
         )
-        # One record of columns, which is quicker than a pass over the rows for each.
-        rows: Any = Candidate(*zip(*passages, strict=True))
+        rows = _columns(passages)
         ids = rows.memory_id
         starts = [at for at, id in enumerate(ids) if not at or id != ids[at - 1]]
         self.first = np.array(starts)
         self.memories = [passages[at] for at in starts]
         self.size = len(starts)
-        own: Any = rows if self.size == len(ids) else Candidate(*zip(*self.memories, strict=True))
+        own = rows if self.size == len(ids) else _columns(self.memories)
 
         sketches = np.frombuffer(b"".join(rows.sketch), np.int8)
         self.vectors = unit(sketches.reshape(len(ids), -1).astype(np.float32))
@@ -85,6 +84,11 @@ class Field:
         cells = self.passage_of_term[found] * width + places[found]
         rows = len(self.passages)
         return np.bincount(cells, minlength=rows * width).reshape(rows, width)
+
+
+def _columns(rows: Sequence[Candidate]) -> Any:
+    """One record whose fields are columns, which is quicker than a pass over the rows for each."""
+    return Candidate._make(zip(*rows, strict=True))
 
 
 @lru_cache(maxsize=1_024)

@@ -23,7 +23,7 @@ STANDALONE_SHARE = 0.4
 TURN_HANDICAP, TURN_HANDICAP_GROWTH = 0.7, 0.8
 
 # From likeness of meaning, and from the share of the query's keywords held, to a score. Texts on
-# another subject seldom pass 0.3 and 0.2.
+# another subject seldom pass 0.3 and 0.2: `benchmarks/scores.py` measures the outcome.
 _MEANING_SCORE = ((0.1, 0.3, 0.45, 0.7, 1.0), (0.0, 0.2, 0.5, 0.8, 1.0))
 _KEYWORD_SCORE = ((0.0, 0.2, 0.5, 1.0), (0.0, 0.06, 0.36, 0.75))
 

@@ -5,7 +5,7 @@ import numpy as np
 from metacortex.domain.times import DAY
 from metacortex.recall.field import ROLES, Array, Field, speaker_term
 from metacortex.recall.matching import Keywords, Query, match_words
-from metacortex.recall.threads import Threads
+from metacortex.recall.threads import WITHOUT_SPEAKERS, Threads
 
 # A turn of this many terms leans on its neighbours 1/e as much as a bare "Yes".
 SELF_CONTAINED_TERMS = 40
@@ -21,6 +21,11 @@ DAYS_AFTER, DAYS_BEFORE = 7, 2
 CLEAR_LEAD = 0.15
 # A long reply says again what was asked. A document is the only place where its lines are.
 DOCUMENT_DOUBT = 0.4
+# The best matches suggest further ones. A standard deviation down, a match has 1/e^this the say.
+FOCUS = 1.5
+# Added to a standard deviation, so that among a few like candidates noise is not magnified.
+_LEAST_SPREAD, _LEAST_WORD_SPREAD = 0.02, 0.05
+_USUAL_WORD_SPREAD = 0.2
 _DAYS_A_YEAR = 365.25
 
 
@@ -60,6 +65,7 @@ class Signals:
         self._add_context("keywords", keywords.held, keywords.even)
         strength = subject + (keywords.best + self.columns["length"]) / 2
 
+        # Openings are read before later passages, and short texts before long ones.
         promise = self.by_passage.copy()
         promise[field.first] += 0.5 + 0.5 / passages
         words = match_words(query, field, keywords, promise) if token_vectors else None
@@ -68,11 +74,12 @@ class Signals:
             alike = words.by_passage @ words.weights
             self.by_passage = self.by_passage + alike
             each = words.by_memory
+            spread = (each.std(axis=0) + _LEAST_WORD_SPREAD) / _USUAL_WORD_SPREAD
             self.columns |= {
                 "words": field.best(alike),
                 "words.opening": self._opening(alike),
                 "words.related": np.minimum(each, RELATED_WORD) @ words.weights,
-                "words.standing": each @ (words.weights / (each.std(axis=0) + 0.05)) / 5,
+                "words.standing": each @ (words.weights / spread),
             }
             self._add_context("words", each, words.weights)
             strength = (subject + self.columns["length"]) / 2 + self.columns["words"]
@@ -85,7 +92,9 @@ class Signals:
         """From 0 to 1, how far a match deep in a long text is put down to chance."""
         runner_up = np.sort(strongest)[-2] if len(strongest) > 1 else 0.0
         unclear = 1 - np.clip((strongest - runner_up) / CLEAR_LEAD, 0, 1)
-        return np.asarray(unclear * np.interp(self.threads.talk, (0, 0.3), (DOCUMENT_DOUBT, 1)))
+        return np.asarray(
+            unclear * np.interp(self.threads.talk, (0, WITHOUT_SPEAKERS), (DOCUMENT_DOUBT, 1))
+        )
 
     def _opening(self, by_passage: Array) -> Array:
         """The start of a text says what it is about. A match beyond doubt stands in for it."""
@@ -110,8 +119,8 @@ class Signals:
         threads = self.threads
         lead = np.maximum(strength - np.sort(strength)[len(strength) // 2], 0)
         session = threads.nearby(lead[:, None], SUBJECT_TURNS)[:, 0] * threads.talk
-        best = np.exp(1.5 * (strength - strength.max()) / (strength.std() + 0.02))
-        best *= np.exp(1.5 * self.columns["speaker"])
+        standing = (strength - strength.max()) / (strength.std() + _LEAST_SPREAD)
+        best = np.exp(FOCUS * (standing + self.columns["speaker"]))
         self.columns |= {
             "context.answer": threads.beside(lead, -1) * self._asked * self._leans,
             "context.follow_up": threads.beside(lead, -2) * self._leans,

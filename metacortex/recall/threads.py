@@ -9,7 +9,7 @@ REACH = 2
 # other more than chance allows: not at all below the first t statistic, fully from the second.
 _COHESION = (1.0, 3.0)
 # With no speakers they may be notes on one subject, where a neighbour is seldom the answer.
-_WITHOUT_SPEAKERS = 0.3
+WITHOUT_SPEAKERS = 0.3
 _FEWEST_PAIRS = 5
 _FAR = 1_000
 
@@ -36,7 +36,7 @@ class Threads:
         self.echo = np.einsum("ij,ij->i", self.subjects, self.subjects[self.row(-1)])
         likely = self._cohesion(present[REACH - 1] & ~declared[self.row(-1)])
         # From 0 for a memory that stands alone to 1 for a turn of a conversation.
-        self.talk = np.where(declared, 1.0, likely * np.where(speaks, 1.0, _WITHOUT_SPEAKERS))
+        self.talk = np.where(declared, 1.0, likely * np.where(speaks, 1.0, WITHOUT_SPEAKERS))
         self._links = present * np.minimum(self.talk, self.talk[self._rows])
         self._order = order
         self._distance = np.minimum(np.diff(field.place[order], prepend=0), _FAR).cumsum()[:, None]

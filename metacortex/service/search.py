@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache
+from weakref import WeakKeyDictionary
 
 from metacortex.domain.relevance import RELEVANT as RELEVANT
 from metacortex.domain.scope import Scope
@@ -32,6 +33,8 @@ MOST_DECAY = 0.75
 # With decay on, this many more memories are loaded, since they may overtake.
 _DECAY_RESERVE = 20
 _LINE_BEYOND_CHANCE = 0.2
+
+_baselines: WeakKeyDictionary[Embedder, Baseline] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,10 +100,11 @@ def search(
     return [match for match in found[:limit] if match.score >= min_score]
 
 
-@lru_cache(maxsize=4)
 def baseline_of(embedder: Embedder) -> Baseline:
     """One call to the model, in the first search of a process."""
-    return Baseline.of(embedder.embed(SAMPLES, "document"))
+    if embedder not in _baselines:
+        _baselines[embedder] = Baseline.of(embedder.embed(SAMPLES, "document"))
+    return _baselines[embedder]
 
 
 def _joined(pools: Sequence[Pool]) -> tuple[Sequence[Candidate], Statistics]:

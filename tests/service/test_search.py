@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from metacortex.service.search import RELEVANT
+from metacortex.domain.relevance import RELEVANT
 
 RECIPES = [
     "Simmer the lentils with cumin for twenty minutes.",
