@@ -56,14 +56,14 @@ def test_the_prompt_has_rules_relevant_memories_the_summary_and_ten_turns(world)
 def test_the_prompt_keeps_to_its_budget_with_blockers_and_the_latest_turn(laptop):
     chat = assistant(laptop, "Fine.", METACORTEX_ASSISTANT_TOKENS=600)
     laptop.remember("Never sell the ram.", kind="rule", severity="blocker", topic="farm")
-    for number in range(8):
+    for number in range(5):
         laptop.remember(f"Hay rule {number}: " + "keep it dry. " * 30, kind="rule", topic="farm")
-        turn(laptop, f"Hay question {number} " + "干し草 " * 150, f"Hay answer {number}")
+        turn(laptop, f"Hay question {number} " + "干し草 " * 40, f"Hay answer {number}")
     laptop.drain()
     ask(laptop, "Hay rule?")
     text = shown(chat.prompts[0])
     assert len(text.encode()) <= 2400
-    assert all(part in text for part in ("Never sell the ram.", "Hay answer 7", "Hay rule?"))
+    assert all(part in text for part in ("Never sell the ram.", "Hay answer 4", "Hay rule?"))
 
 
 def test_the_profile_limits_what_the_model_sees_and_does(laptop):

@@ -93,10 +93,7 @@ def forget_session(ctx: Context, session_id: str) -> int:
         if doomed := list(islice(visible, BATCH)):
             erase(ctx, store, doomed)
         else:
-            # The count of turns stays, since the rows that number them do.
-            blank = replace(session, handoff=None, handoff_at=None, summary=None)
-            ending = replace(blank, erasures=session.erasures + 1).put()
-            ctx.commit(store, [ending, *redo_topic(ctx, store, session.topic)])
+            ctx.commit(store, [_blanked(session), *redo_topic(ctx, store, session.topic)])
         return len(doomed)
 
     total = 0
@@ -104,3 +101,21 @@ def forget_session(ctx: Context, session_id: str) -> int:
         total += erased
     store.scrub()
     return total
+
+
+def clear_topic(ctx: Context, topic: str) -> None:
+    """Erase the handoffs and summaries of a topic whose memories have all been erased."""
+
+    def attempt() -> None:
+        if blanks := [_blanked(session) for session in newest_sessions(ctx.home, topic)]:
+            ctx.commit(ctx.home, [*blanks, *redo_topic(ctx, ctx.home, topic)])
+            ctx.home.scrub()
+
+    if sees_sessions(ctx):
+        retrying(attempt)
+
+
+def _blanked(session: Session) -> Change:
+    """The count of turns stays, since the rows that number them do."""
+    blank = replace(session, handoff=None, handoff_at=None, summary=None)
+    return replace(blank, erasures=session.erasures + 1).put()

@@ -101,12 +101,13 @@ def test_a_failing_batch_holds_up_no_other_and_can_be_tried_again(world):
     assert FACT in stored(world)
 
 
-# SmolLM2-360M-Instruct on llama.cpp gave the first two kinds.
+# SmolLM2-360M-Instruct on llama.cpp gave the first four kinds.
 POOR_ANSWERS = {
     "copies the transcript": data_in,
     "copies the assistant": ["I will plan for that.", "Then a risotto."],
-    "copies the instructions": lambda prompt: prompt.system.split(". "),
     "copies the example": ["The user's kayak is in Oban."],
+    "copies the markup": ["<data>"],
+    "copies the instructions": lambda prompt: prompt.system.split(". "),
     "invents": ["The user owns a vineyard near Porto."],
     "changes a number": ["The user eats at 19:30."],
     "asks": ["Any dinner ideas for the morning?"],
