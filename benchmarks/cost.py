@@ -8,6 +8,7 @@ billing rules, and against a loopback stand-in for Gemini. Exits with 1 if a goa
 
 import argparse
 import random
+import re
 import secrets
 import statistics
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from functools import partial
 from itertools import accumulate, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from benchmarks.cost_month import Usage, print_months
 from benchmarks.firestore_meter import Bill, Meter
@@ -30,6 +32,9 @@ from metacortex.service.indexing import passages_for
 from metacortex.settings import FUNCTION_DEFAULTS, parse_settings
 from metacortex.stores.base import Put
 from metacortex.stores.firestore import connection
+from metacortex.stores.paging import scan
+from metacortex.stores.shapes import Query
+from metacortex.stores.tables.jobs import JOBS
 from metacortex.stores.tables.memories import MEMORIES
 from tests.support.firestore import HOW_TO_GET_IT, emulator_jar, running_emulator
 from tests.support.models import ModelServer
@@ -74,7 +79,8 @@ class Bench:
     def __init__(self, stack: ExitStack, emulator: str) -> None:
         self.models = stack.enter_context(ModelServer())
         self.meter = stack.enter_context(closing(Meter(emulator)))
-        self.corpus, self.size = Corpus(), 0
+        self.corpus, self.size, self.prose = Corpus(), 0, "Noted."
+        self.models.script(self._reply)
         variables = FUNCTION_DEFAULTS | self.models.variables("gemini")
         variables |= {
             "GOOGLE_CLOUD_PROJECT": f"cost-{secrets.token_hex(8)}",
@@ -132,6 +138,8 @@ class Bench:
             self.unmetered.drain()
             return str(reply["item"]["id"])
 
+        self.unmetered.drain()
+        yield IDLE, [self.measure(instance.drain)]
         yield f"{SEARCH}, first on an instance", [run(SEARCH, query=text(6))]
         lengths = [QUERY_WORDS[n % len(QUERY_WORDS)] for n in range(searches)]
         yield SEARCH, [run(SEARCH, query=text(words)) for words in lengths]
@@ -145,7 +153,7 @@ class Bench:
         yield "update_context", [run("update_context", id=id, content=text())]
         yield "deprecate_context", [run("deprecate_context", id=id, superseding_id=other)]
         sources = [stored(), stored()]
-        self.models.script(" ".join(self._text_of(each) for each in sources))
+        self.prose = " ".join(self._text_of(each) for each in sources)
         yield "consolidate_context, 2 sources", [run("consolidate_context", source_ids=sources)]
         yield "forget_context", [run("forget_context", id=stored())]
         topic = f"small-{self.size}"
@@ -158,12 +166,26 @@ class Bench:
         yield "start_session", [run("start_session", **session)]
         turn = {"turn_id": "1", "messages": messages}
         yield "record_turn, 2 messages", [run("record_turn", **session, **turn)]
-        self.models.script("{}")
         yield "end_session", [run("end_session", **session, handoff_note=text())]
-        yield IDLE, [self.measure(instance.drain)]
+        jobs = scan(self.unmetered.engine.database.store(DEFAULT_SPACE), Query(JOBS))
+        if failed := [row.data["kind"] for row in jobs if row.data["attempts"]]:
+            print(f"These jobs failed, so their cost is not the usual one: {failed}")
+
+    def _reply(self, request: Any) -> object:
+        schema = request.body.get("generationConfig", {}).get("responseJsonSchema")
+        # A summary has to share words with what it sums up.
+        echo = " ".join(re.findall(r"\b(?:[b-z][aou]){3}\b", request.text)[:12]) or self.prose
+        return least_of(schema, echo) if schema else self.prose
 
     def _text_of(self, id: str) -> str:
         return str(self.unmetered.call(OWNER, "fetch_context", {"id": id})["item"]["content"])
+
+
+def least_of(schema: Document, text: str) -> object:
+    """The emptiest reply that fits, so that no job is retried and none adds a memory."""
+    if schema.get("type") == "object":
+        return {name: least_of(part, text) for name, part in schema["properties"].items()}
+    return {"array": [], "string": text}.get(str(schema.get("type")))
 
 
 def print_row(name: str, runs: list[Measured]) -> None:
