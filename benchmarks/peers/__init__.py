@@ -1,0 +1,1 @@
+"""The memory servers that MetaCortex is measured against."""
