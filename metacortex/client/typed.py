@@ -15,7 +15,7 @@ from metacortex.client.remote import RemoteTools
 from metacortex.domain import limits
 from metacortex.domain.errors import InvalidInput, Misconfigured
 from metacortex.domain.memory import Reason
-from metacortex.settings import Settings, _read_env_file, load_settings, parse_settings
+from metacortex.settings import Settings, load_settings, parse_settings, read_env_file
 from metacortex.tools.results import Counts, Deprecated, Erased, Item, Listed, Match, Remembered
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ def _open(
 
 def _settings_of(home: Path) -> Settings:
     """The environment over that folder's own `.env`. A folder that was named beats a server."""
-    variables = _read_env_file(home.expanduser() / ".env")
+    variables = read_env_file(home.expanduser() / ".env")
     variables.update({name: value for name, value in os.environ.items() if value})
     return parse_settings(variables | {"METACORTEX_HOME": str(home), "METACORTEX_URL": ""})
 

@@ -65,7 +65,7 @@ def consolidate(
         if preview:
             return Merge(memory, method)
         store = sources[0].store
-        memory = replace(memory, position=next_position(store, None))
+        memory = ctx.signed(store, replace(memory, position=next_position(store, None)))
         changes = room_for(ctx, store, memory, *olds)
         changes += creation(ctx, store, memory, passages_for(ctx.engine.embedder, [memory])[0])
         for held in sources:

@@ -84,6 +84,12 @@ class Context:
             raise InvalidInput("This credential has no shared space: leave `shared` out.")
         return self.stores[-1] if shared else self.home
 
+    def signed(self, store: Store, memory: Memory) -> Memory:
+        """In the shared space, a new memory says who put it there."""
+        if store.space == self.caller.space:
+            return memory
+        return replace(memory, extra={**memory.extra, "shared_by": self.caller.space.user})
+
     def now(self) -> int:
         return self.engine.clock()
 

@@ -20,6 +20,8 @@ from metacortex.stores.tables.jobs import BUDGETS, JOBS
 
 JOBS_PROFILE = Profile("jobs")
 _BACKOFF = 4
+# A job that ran out of less time than this has not used up a try.
+_FAIR_SECONDS = 30
 
 logger = logging.getLogger("metacortex")
 
@@ -70,6 +72,7 @@ def _run(
     if handler is None or job.attempts > 2 * kind.attempts:
         lease.release(status="dead", due_at=ctx.now(), attempts=job.attempts - 1)
         return
+    started = time.monotonic()
     try:
         with lease.renewed():
             outcome = handler(ctx, job)
@@ -79,6 +82,10 @@ def _run(
     except _BudgetSpent as spent:
         lease.release(due_at=ctx.now() + spent.retry_after * SECOND, attempts=job.attempts - 1)
     except Exception as error:
+        if deadline and deadline - started < _FAIR_SECONDS and time.monotonic() > deadline - 0.5:
+            # It was only the end of a request's brief turn. The scheduler's is long enough.
+            lease.release(due_at=ctx.now() + kind.first_retry, attempts=job.attempts - 1)
+            return
         if not isinstance(error, MetaCortexError):
             logger.exception("The job %s failed", job.kind)
         ctx.trail.fail(ctx.home, caller, ctx.now(), error)

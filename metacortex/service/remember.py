@@ -138,8 +138,7 @@ class Writer:
         passages = self._passages[key]
         related = related_to(ctx, memory, passages[0].vector)
         memory = replace(memory, position=next_position(store, memory.source_session))
-        if store.space != ctx.caller.space:
-            memory = replace(memory, extra={**memory.extra, "shared_by": ctx.caller.space.user})
+        memory = ctx.signed(store, memory)
         changes = [*creation(ctx, store, memory, passages, guard), *room]
         return Write(memory, store, True, changes, related, redacted)
 

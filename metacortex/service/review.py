@@ -39,7 +39,7 @@ def review(
         for other in related_to(ctx, memory, embedding.vector):
             if (other.memory.created_at, other.memory.id) > (memory.created_at, memory.id):
                 continue
-            key = _pair_id(other.memory.id, memory.id)
+            key = pair_id(other.memory.id, memory.id)
             if other.relation == "may_replace":
                 pairs[key] = Pair(other.memory, memory, "conflict")
             elif other.cosine >= DUPLICATE_COSINE:
@@ -51,8 +51,8 @@ def review(
 def keep_both(ctx: Context, id: str, other_id: str) -> None:
     """Leave this pair out of the caller's later reports."""
     ids = (load(ctx, id).memory.id, load(ctx, other_id, "other_id").memory.id)
-    ctx.commit(ctx.home, [Put(GUARDS, _pair_id(*ids), {"kept": sorted(ids)}, Expect.ANYTHING)])
+    ctx.commit(ctx.home, [Put(GUARDS, pair_id(*ids), {"kept": sorted(ids)}, Expect.ANYTHING)])
 
 
-def _pair_id(id: str, other_id: str) -> str:
+def pair_id(id: str, other_id: str) -> str:
     return key_id("keep both", sorted((id, other_id)))

@@ -76,10 +76,10 @@ def read_variables(*, working_folder: bool = True) -> dict[str, str]:
     A command that a client starts inside any repository passes `working_folder=False`, so that
     a stranger's `.env` cannot send memories elsewhere.
     """
-    variables = _read_env_file(Path(".env")) if working_folder else {}
+    variables = read_env_file(Path(".env")) if working_folder else {}
     variables.update({name: value for name, value in os.environ.items() if value})
     home = Path(variables.get("METACORTEX_HOME") or default_home()).expanduser()
-    return _read_env_file(home / ".env") | variables
+    return read_env_file(home / ".env") | variables
 
 
 def load_settings(
@@ -95,7 +95,7 @@ def _describe(location: tuple[int | str, ...], message: str) -> str:
     return f"{'.'.join([str(location[0]).upper(), *map(str, location[1:])])}: {message}"
 
 
-def _read_env_file(path: Path) -> dict[str, str]:
+def read_env_file(path: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
     try:

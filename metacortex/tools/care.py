@@ -12,6 +12,7 @@ from metacortex.service import history, jobs, review, undo
 from metacortex.service.context import Context
 from metacortex.service.forget import clear
 from metacortex.service.records import load
+from metacortex.service.sessions.upkeep import clear_topic
 from metacortex.tools import views
 from metacortex.tools.arguments import Arguments, Id, Name, Time
 from metacortex.tools.registry import tool
@@ -128,6 +129,8 @@ def clear_memories(ctx: Context, arguments: Clear) -> Document:
     if not arguments.confirm:
         raise InvalidInput("This erases memories for good. Pass confirm: true.")
     erased, more = clear(ctx, arguments.term, arguments.topic)
+    if arguments.topic and not arguments.term and not more:
+        clear_topic(ctx, arguments.topic)
     return {"erased": erased, "more": more}
 
 

@@ -176,6 +176,6 @@ def _authenticate(endpoint: Profile | None) -> Caller:
     challenge = ['realm="metacortex"', *(['error="invalid_token"'] if token else [])]
     if is_client:
         metadata = f"{public_url()}/.well-known/oauth-protected-resource{request.path}"
-        challenge.append(f'resource_metadata="{metadata}"')
+        challenge += [f'resource_metadata="{metadata}"', 'scope="memory"']
     header = f"Bearer {', '.join(challenge)}"
     reject(endpoint_id or "unknown", 401, "unauthorized", problem, WWW_Authenticate=header)

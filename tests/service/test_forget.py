@@ -93,3 +93,10 @@ def test_clearing_erases_a_term_or_a_topic(world, monkeypatch, what, left):
         world.call("clear_memories", **what)
     assert world.call("clear_memories", **what, confirm=True)["more"] is False
     assert world.call("memory_stats")["by_topic"].keys() == left
+
+
+def test_clearing_a_topic_erases_its_handoffs_too(world):
+    session = world.call("start_session", topic="jam")["session_id"]
+    world.call("end_session", session_id=session, handoff_note="Next, label the quincejam.")
+    world.call("clear_memories", topic="jam", confirm=True)
+    assert "quincejam" not in world.dump()

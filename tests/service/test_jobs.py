@@ -82,6 +82,15 @@ def test_the_daily_cap_puts_model_calls_off_until_tomorrow(world):
     assert (len(world.chat.prompts), world.call("job_backlog")["scheduled"]) == (3, 0)
 
 
+def test_running_out_of_a_requests_brief_turn_uses_up_no_try(laptop):
+    laptop.chat = ScriptedChat(Unavailable("The model did not answer in time."))
+    laptop.remember(LONG)
+    for _ in range(12):
+        laptop.clock.advance(3_600_000)
+        laptop.runtime.drain(0.4)
+    assert laptop.call("job_backlog")["dead"] == 0
+
+
 def test_a_laptop_runs_jobs_on_threads(laptop):
     asked = threading.Event()
     laptop.chat = ScriptedChat(lambda prompt: asked.set() or NOTES)

@@ -1,7 +1,16 @@
 """Every table, declared by the part of the product that uses it."""
 
 from metacortex.stores.shapes import Table
-from metacortex.stores.tables import access, assistant, jobs, memories, oauth, sessions, transfer
+from metacortex.stores.tables import (
+    access,
+    assistant,
+    console,
+    jobs,
+    memories,
+    oauth,
+    sessions,
+    transfer,
+)
 
 ALL_TABLES: tuple[Table, ...] = (
     *memories.TABLES,
@@ -11,4 +20,5 @@ ALL_TABLES: tuple[Table, ...] = (
     *sessions.TABLES,
     *transfer.TABLES,
     *assistant.TABLES,
+    *console.TABLES,
 )

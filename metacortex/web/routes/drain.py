@@ -1,15 +1,17 @@
 """Running jobs where no thread may: for Cloud Scheduler, and briefly at the end of a request."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 
 from flask import Blueprint, Response, jsonify, request
 
 from metacortex.domain.errors import MetaCortexError, Unavailable
+from metacortex.runtime import WORKER_THREADS
 from metacortex.web.credentials import identify
 from metacortex.web.gate import bearer_token, reject
 from metacortex.web.state import public_url, runtime
 
-# Inside the function's timeout of 120 seconds.
+# Well inside the function's timeout.
 SCHEDULED_SECONDS = 90
 INLINE_SECONDS = 3
 PATH = "/internal/drain"
@@ -25,7 +27,8 @@ def scheduled() -> Response:
     if not (caller.is_admin if caller else _is_scheduler(token)):
         message = "This route takes the scheduler's ID token, or the admin token."
         reject("unknown", 401, "unauthorized", message, WWW_Authenticate="Bearer")
-    return jsonify(ran=runtime().drain(SCHEDULED_SECONDS))
+    with ThreadPoolExecutor(WORKER_THREADS) as threads:
+        return jsonify(ran=sum(threads.map(runtime().drain, [SCHEDULED_SECONDS] * WORKER_THREADS)))
 
 
 @blueprint.after_app_request

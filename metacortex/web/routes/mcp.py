@@ -3,6 +3,7 @@
 from flask import Blueprint, Response
 
 from metacortex.web.gate import admit_mcp, read_body
+from metacortex.web.mcp_shortcut import answer_plain_call
 from metacortex.web.state import runtime
 
 blueprint = Blueprint("mcp", __name__)
@@ -16,6 +17,8 @@ _METHODS = ["POST", "GET", "DELETE", "OPTIONS", "PUT", "PATCH"]
 def endpoint(profile_id: str | None = None) -> Response:
     caller = admit_mcp(profile_id)
     body = read_body(caller)
+    if (reply := answer_plain_call(runtime(), caller, body)) is not None:
+        return reply
     # The SDK is the heaviest import there is, and most routes never need it.
     from metacortex.web.mcp_bridge import answer
 

@@ -1,0 +1,61 @@
+"""The shortcut must be invisible: the SDK gives the same answer to the same request."""
+
+import pytest
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+from metacortex.web import mcp_shortcut
+from metacortex.web.routes import mcp as route
+from tests.support.world import MCP_HEADERS, bearer
+
+NEW = mcp_shortcut.STATELESS_REVISION
+ENVELOPE = {
+    "io.modelcontextprotocol/protocolVersion": NEW,
+    "io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
+}
+ROUTED = {"MCP-Protocol-Version": NEW, "Mcp-Method": "tools/call", "Mcp-Name": "list_context"}
+
+
+@pytest.fixture
+def both(laptop, monkeypatch):
+    """Whether the shortcut took the call, after checking that the SDK answers alike."""
+    laptop.remember("Die Schleuse ist grün. 水門")
+
+    def send(headers, params, id=7):
+        params = {"name": "list_context", **params}
+        message = {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}
+        replies, taken = [], []
+
+        def shortcut(*given):
+            taken.append(mcp_shortcut.answer_plain_call(*given))
+            return taken[0]
+
+        for way in (shortcut, lambda *_: None):
+            monkeypatch.setattr(route, "answer_plain_call", way)
+            reply = laptop.http.post("/mcp", json=message, headers=MCP_HEADERS | bearer() | headers)
+            replies.append((reply.status_code, reply.mimetype, reply.get_json(silent=True)))
+        assert replies[0] == replies[1]
+        return taken[0] is not None
+
+    return send
+
+
+def test_a_plain_call_of_any_revision_is_answered_as_the_sdk_does(both):
+    eras = [({}, {}), (ROUTED, ENVELOPE)]
+    eras += [({"MCP-Protocol-Version": each}, {}) for each in HANDSHAKE_PROTOCOL_VERSIONS]
+    for headers, meta in eras:
+        assert both(headers, {"_meta": meta})
+        assert both(headers, {"_meta": meta | {"progressToken": 1, "app/trace": "x"}}, id="a")
+        assert both(headers, {"_meta": meta, "arguments": {"limit": -1}})
+
+
+def test_anything_unusual_is_left_to_the_sdk(both):
+    assert not both({}, {"name": "no_such_tool"})
+    assert not both({}, {"name": "diagnose"})
+    assert not both({}, {"arguments": []})
+    assert not both({}, {"task": {}})
+    assert not both({}, {}, id=True)
+    assert not both({}, {"_meta": ENVELOPE})
+    assert not both({"MCP-Protocol-Version": "2031-01-01"}, {})
+    assert not both(ROUTED, {})
+    assert not both(ROUTED | {"Mcp-Name": "fetch_context"}, {"_meta": ENVELOPE})
