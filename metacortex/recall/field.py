@@ -98,5 +98,7 @@ def speaker_term(speaker: str) -> int:
 
 
 def unit(rows: Vector) -> Vector:
+    """Scales the rows in place: a second array of this size costs more than the sums do."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return np.asarray(rows * (1 / (lengths + np.float32(1e-6)))[:, None])
+    rows *= (1 / (lengths + np.float32(1e-6)))[:, None]
+    return rows

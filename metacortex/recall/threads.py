@@ -17,12 +17,14 @@ _FAR = 1_000
 class Threads:
     def __init__(self, field: Field) -> None:
         # What a speaker's lines have in common is their name and manner, not their subject.
-        vectors = field.vectors[field.first]
+        vectors = field.vectors if len(field.vectors) == field.size else field.vectors[field.first]
         groups = np.array(sorted(field.regulars | {0}))
         members = (field.speaker == groups[:, None]).astype(np.float32)
         means = members @ vectors / (members.sum(axis=1, keepdims=True) + 1)
-        self.subjects = unit(vectors - members.T @ means)
-        typicality = vectors @ vectors.mean(axis=0)
+        common = means[members.argmax(axis=0)]
+        common[~members.any(axis=0)] = 0
+        self.subjects = unit(np.subtract(vectors, common, out=common))
+        typicality = vectors @ (np.full(field.size, 1 / field.size, np.float32) @ vectors)
         self.typicality = typicality - typicality.mean()
 
         order = field.place.argsort(kind="stable")
