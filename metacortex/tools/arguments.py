@@ -104,6 +104,7 @@ def read_arguments(model: type[A], raw: object, *, lenient: bool) -> A:
     """`lenient` is for arguments that a language model wrote. A program's must have their types."""
     if not isinstance(raw, Mapping):
         raise InvalidInput("The arguments must be a JSON object.")
+    _check_extent(dict(raw))
     schema = schema_of(model)
     given = _tidy(raw, schema) if lenient else {k: v for k, v in raw.items() if v is not None}
     try:
@@ -113,6 +114,25 @@ def read_arguments(model: type[A], raw: object, *, lenient: bool) -> A:
         text = " ".join(_describe(fault, schema) for fault in faults[:_FAULTS_SHOWN])
         is_size = all(fault["type"] in ("string_too_long", "too_long") for fault in faults)
         raise (TooLarge if is_size else InvalidInput)(text) from None
+
+
+def _check_extent(value: object) -> None:
+    """Validation recurses, and keeps a record of every fault. So this comes first."""
+    level, count = [value], 0
+    for _ in range(limits.ARGUMENT_LEVELS + 1):
+        groups = [each for each in level if isinstance(each, dict | list)]
+        if not groups:
+            return
+        if (count := count + sum(map(len, groups))) > limits.ARGUMENT_VALUES:
+            raise TooLarge(
+                f"The arguments hold more than {limits.ARGUMENT_VALUES:,} values, which is the "
+                "limit. Split them over several calls."
+            )
+        level = [v for g in groups for v in (g.values() if isinstance(g, dict) else g)]
+    raise TooLarge(
+        f"The arguments are nested more than {limits.ARGUMENT_LEVELS} levels deep, which is the "
+        "limit."
+    )
 
 
 def _tidy(given: Mapping[str, Any], schema: Document) -> Document:
@@ -137,6 +157,7 @@ def _coerce(name: str, value: Any, schema: Document) -> Any:
     if isinstance(value, str) and (kind != "array" or value.lstrip().startswith("[")):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
+        _check_extent(value)
     if kind == "object" and isinstance(value, dict) and "properties" in schema:
         return _tidy(value, schema)
     if kind != "array" or value is None:

@@ -47,8 +47,8 @@ def test_tool_calls_are_kept_in_brief_with_the_cited_ids(laptop):
 
 
 def test_a_turn_past_the_limit_is_refused(laptop):
-    with pytest.raises(TooLarge, match="200,000"):
-        turn(laptop, "a" * 150_000, "b" * 150_000)
+    with pytest.raises(TooLarge, match="400,000"):
+        turn(laptop, "a" * 250_000, "b" * 250_000)
     assert sessions(laptop) == {}
 
 

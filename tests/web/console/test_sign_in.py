@@ -134,7 +134,7 @@ def test_only_the_consoles_own_files_are_served(laptop):
 
 def test_an_oversized_form_is_refused_and_the_longest_memory_is_not(laptop, desk):
     assert desk.post("add", content="x" * gate.FORM_BYTES).status_code == 413
-    longest = desk.post("add", content="語" * 200_000, kind="fact")
+    longest = desk.post("add", content="語" * 299_000, kind="fact")
     assert "the limit is 400" in text_of(longest) and laptop.total() == 0
 
 
