@@ -25,6 +25,7 @@ from metacortex.recall.relation import relation
 from metacortex.service.audit import Trail
 from metacortex.service.context import Context, Engine
 from metacortex.service.identity import ModelBinding
+from metacortex.service.related import closeness_of
 from metacortex.service.remember import Writer, remember
 from metacortex.settings import Settings
 from metacortex.stores.sqlite import SqliteDatabase
@@ -62,11 +63,14 @@ def report(title: str, pairs: Sequence[Pair], flagged: Sequence[bool], strays: i
 def pair_by_pair(pairs: Sequence[Pair], embedder: Embedder) -> bool:
     new = embedder.embed([pair.new for pair in pairs], "document")
     old = embedder.embed([pair.old for pair in pairs], "document")
-    cosines = [float(a.vector @ b.vector) for a, b in zip(new, old, strict=True)]
+    scores = [
+        closeness_of(embedder, a.vector, float(a.vector @ b.vector))
+        for a, b in zip(new, old, strict=True)
+    ]
     started = time.process_time()
     flagged = [
-        relation(pair.new, pair.old, cosine) == "may_replace"
-        for pair, cosine in zip(pairs, cosines, strict=True)
+        relation(pair.new, pair.old, closeness) == "may_replace"
+        for pair, closeness in zip(pairs, scores, strict=True)
     ]
     print(f"The rules take {(time.process_time() - started) / len(pairs) * 1000:.2f} ms a pair")
     return report("Pair by pair", pairs, flagged)

@@ -17,7 +17,8 @@ def sniff_encoding(head: bytes) -> str:
         if head.startswith(mark):
             return name
     even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) // 16:
+    # In UTF-16 the zeros lie on one side. A stray one, or padding after a crash, does not count.
+    if abs(even - odd) > max(1, len(head) // 16):
         return "utf-16-le" if odd > even else "utf-16-be"
     try:
         codecs.getincrementaldecoder("utf-8")().decode(head)

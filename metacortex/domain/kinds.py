@@ -47,6 +47,14 @@ def _check_fields(memory: Memory) -> None:
             f"The text has {len(memory.text):,} characters, and the limit is "
             f"{limits.CONTENT_CHARS:,}. Split it into several memories."
         )
+    # Labels are stored twice, the second time for the index.
+    labels = (*memory.tags, *memory.entities) * 2
+    texts = (memory.content, memory.retrieval_text or "", *memory.artifact_refs, *labels)
+    if (size := sum(len(text.encode(errors="replace")) for text in texts)) > limits.MEMORY_BYTES:
+        raise TooLarge(
+            f"The text, labels and references take {size:,} bytes as UTF-8, and the limit is "
+            f"{limits.MEMORY_BYTES:,}. Split it into several memories."
+        )
     start, end = memory.valid_from, memory.valid_until
     if start is not None and end is not None and end < start:
         raise InvalidInput("valid_until is before valid_from. Swap them, or leave one out.")

@@ -31,12 +31,11 @@ _MAX_DROPPED_PER_SHARED = 4
 _VALUE_KINDS = frozenset({"number", "day", "month", "period", "unit"})
 
 
-def relation(new: str, old: str, cosine: float, baseline: float = 0.0) -> Relation | None:
+def relation(new: str, old: str, closeness: float) -> Relation | None:
     """`may_replace` if the old text seems to give another value for the same thing.
 
-    `baseline` is the cosine that the embedder gives to unrelated texts.
+    `closeness` is their cosine, on the scale where unrelated texts are at 0 and equal ones at 1.
     """
-    closeness = (cosine - baseline) / (1 - baseline)
     if closeness >= REPLACE_FLOOR and _any_conflict(
         _read(new[:MAX_COMPARED_CHARS]), _read(old[:MAX_COMPARED_CHARS]), closeness
     ):

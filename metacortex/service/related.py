@@ -7,9 +7,11 @@ import numpy as np
 
 from metacortex.domain.memory import DEFAULT_TOPIC, Memory
 from metacortex.domain.scope import Scope
+from metacortex.models.base import Embedder
 from metacortex.recall.records import Vector
 from metacortex.recall.relation import relation
 from metacortex.service.context import Context, Held
+from metacortex.service.search import baseline_of
 from metacortex.stores.base import Probe, Store
 from metacortex.stores.tables.memories import MEMORIES
 
@@ -21,7 +23,7 @@ SHOWN = 5
 class Related:
     memory: Memory
     relation: Literal["may_replace", "similar"]
-    cosine: float
+    closeness: float
 
 
 def related_to(ctx: Context, memory: Memory, vector: Vector) -> list[Related]:
@@ -31,15 +33,22 @@ def related_to(ctx: Context, memory: Memory, vector: Vector) -> list[Related]:
         return []
     scope = Scope(now=ctx.now(), lanes=lanes)
     found = []
-    for store in ctx.stores:
-        for other, cosine in _nearest(store, scope, vector):
-            if other.id == memory.id or not (kind := relation(memory.text, other.text, cosine)):
-                continue
+    for other, cosine in (each for store in ctx.stores for each in _nearest(store, scope, vector)):
+        if other.id == memory.id:
+            continue
+        closeness = closeness_of(ctx.engine.embedder, vector, cosine)
+        if kind := relation(memory.text, other.text, closeness):
             # Two projects can each have their own value for the same thing.
             is_elsewhere = len({memory.topic, other.topic} - {DEFAULT_TOPIC}) == 2
-            found.append(Related(other, "similar" if is_elsewhere else kind, cosine))
-    found.sort(key=lambda each: (each.relation != "may_replace", -each.cosine))
+            found.append(Related(other, "similar" if is_elsewhere else kind, closeness))
+    found.sort(key=lambda each: (each.relation != "may_replace", -each.closeness))
     return found[:SHOWN]
+
+
+def closeness_of(embedder: Embedder, vector: Vector, cosine: float) -> float:
+    """A cosine with this vector, rescaled so that unrelated texts are at 0 under any model."""
+    floor = baseline_of(embedder).floor(vector, is_foreign=False)
+    return (cosine - floor) / (1 - floor)
 
 
 def _nearest(store: Store, scope: Scope, vector: Vector) -> list[tuple[Memory, float]]:

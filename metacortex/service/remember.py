@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from metacortex.domain.errors import Forbidden, InvalidInput
+from metacortex.domain import limits
+from metacortex.domain.errors import Forbidden, InvalidInput, TooLarge
 from metacortex.domain.lifecycle import inheriting, retired, succeeding
 from metacortex.domain.memory import DEFAULT_TOPIC, Memory, Reason, facet
 from metacortex.models.base import Image
@@ -92,7 +93,10 @@ class Writer:
         memory, redacted = self._screened(inheriting(old.memory, draft))
         twin, guard = _twin(ctx, old.store, memory)
         if twin and old_id == twin.memory.id:
-            return self.adding(memory, old.store)
+            # Superseding is the only way to change a rule's headline or tags.
+            if not _relabels(twin.memory, draft):
+                return self.adding(memory, old.store)
+            twin = None
         if old.memory.superseded_by and not (twin and twin.memory.id == old.memory.superseded_by):
             raise InvalidInput(_already_superseded(ctx, old.memory))
         if twin:
@@ -158,10 +162,29 @@ def _twin(ctx: Context, store: Store, memory: Memory) -> tuple[Held | None, Vers
 
 
 def _joined(stored: Memory, repeat: Memory) -> Memory:
-    """A repeat is acknowledged too, so its new tags and its later expiry are not lost."""
-    tags = [tag for tag in repeat.tags if facet("tag", tag) not in stored.facets]
-    expires_at = stored.expires_at and max(stored.expires_at, repeat.expires_at or 0)
-    return replace(stored, tags=(*stored.tags, *tags), expires_at=expires_at)
+    """A repeat is acknowledged too, so its new labels and its later expiry are not lost."""
+    return replace(
+        stored,
+        tags=_labels("tag", stored.tags, repeat.tags),
+        entities=_labels("entity", stored.entities, repeat.entities),
+        expires_at=stored.expires_at and max(stored.expires_at, repeat.expires_at or 0),
+    )
+
+
+def _labels(name: str, stored: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:
+    known = {facet(name, each) for each in stored}
+    labels = (*stored, *(each for each in given if facet(name, each) not in known))
+    if len(labels) > max(len(stored), limits.LIST_ITEMS):
+        raise TooLarge(
+            f"This repeats a stored memory, whose {name} list would grow to {len(labels)} items; "
+            f"the limit is {limits.LIST_ITEMS}. Replace the list with update_context."
+        )
+    return labels
+
+
+def _relabels(stored: Memory, draft: Memory) -> bool:
+    has_other_tags = bool(draft.tags) and set(draft.tags) != set(stored.tags)
+    return has_other_tags or draft.headline not in (None, stored.headline)
 
 
 def _already_superseded(ctx: Context, old: Memory) -> str:

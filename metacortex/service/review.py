@@ -13,7 +13,7 @@ from metacortex.service.related import related_to
 from metacortex.stores.base import Expect, Put
 from metacortex.stores.tables.memories import GUARDS
 
-DUPLICATE_COSINE = 0.9
+DUPLICATE_CLOSENESS = 0.9
 # As much of a text as its first passage holds.
 _COMPARED_CHARS = 600
 
@@ -42,7 +42,7 @@ def review(
             key = pair_id(other.memory.id, memory.id)
             if other.relation == "may_replace":
                 pairs[key] = Pair(other.memory, memory, "conflict")
-            elif other.cosine >= DUPLICATE_COSINE:
+            elif other.closeness >= DUPLICATE_CLOSENESS:
                 pairs[key] = Pair(other.memory, memory, "duplicate")
     kept = ctx.home.get(GUARDS, list(pairs))
     return [pair for key, pair in pairs.items() if key not in kept], len(memories), next_cursor

@@ -60,11 +60,6 @@ def test_distant_texts_have_no_relation():
     assert relation("The bank is steep.", "The bank is shut.", 0.2) is None
 
 
-def test_cosines_are_read_against_the_baseline_of_their_embedder():
-    assert relation("Buy twine.", "The ferry is late.", 0.62, baseline=0.6) is None
-    assert relation("Choir is at 7.", "Choir is at 8.", 0.9, baseline=0.6) == "may_replace"
-
-
 def test_the_default_model_scores_a_reworded_change_close_enough(local_embedder):
     texts = ["Our baker is the Fore Street shop.", "The Kings Road shop took over as our baker."]
     old, new = local_embedder.embed(texts, "document")

@@ -1,12 +1,14 @@
 import base64
 import io
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from metacortex.domain.errors import InvalidInput, Misconfigured, TooLarge, Unavailable
 from tests.support.models import ScriptedChat
-from tests.support.world import race
+from tests.support.world import World, race
 
 
 def picture(kind="PNG", colour="red"):
@@ -114,7 +116,7 @@ def test_what_was_forgotten_or_retired_can_be_remembered_anew(world, tool):
         ({"content": "x", "image_mime_type": "image/png"}, "image_base64"),
         ({"content": "x", "shared": True}, "shared"),
         ({"content": "x", "topik": "a"}, "Did you mean `topic`"),
-        ({"content": "x" * 200_001}, "200,000"),
+        ({"content": "x" * 400_001}, "400,000"),
         ({"content": "half \ud83d"}, "surrogate"),
     ],
 )
@@ -211,6 +213,37 @@ def test_a_changed_fact_names_what_it_may_replace_and_retires_nothing(world):
     new = world.call("remember_context", content="The Elm Court clinic took over as our dentist.")
     assert [(r["id"], r["relation"]) for r in new["related"]] == [(old, "may_replace")]
     assert world.call("memory_stats")["by_state"]["active"] == 3
+
+
+def test_related_works_under_a_model_whose_unrelated_texts_are_close(
+    sqlite_database, local_embedder, home
+):
+    class Narrow:
+        """The local model, moved so that unrelated texts have a cosine near 0.8, as Gemini's do."""
+
+        model = local_embedder.model
+
+        def embed(self, texts, purpose):
+            found = local_embedder.embed(texts, purpose)
+            moved = [each.vector + np.float32(2 / self.model.width**0.5) for each in found]
+            units = [vector / np.linalg.norm(vector) for vector in moved]
+            return [replace(each, vector=unit) for each, unit in zip(found, units, strict=True)]
+
+    world = World(sqlite_database, Narrow(), home)
+    world.remember("The dog likes carrots.")
+    old = world.remember("Choir starts at 7.")
+    new = world.call("remember_context", content="Choir starts at 8.")
+    assert [(r["id"], r["relation"]) for r in new["related"]] == [(old, "may_replace")]
+    assert world.call("maintenance_report")["duplicates"] == []
+
+
+def test_a_repeat_adds_its_labels_up_to_the_limit(laptop):
+    id = laptop.remember("The loft is dry.", tags=[f"t{n}" for n in range(99)], entities=["Loft"])
+    assert laptop.remember("The loft is dry.", tags=["T1", "new"], entities=["loft", "Roof"]) == id
+    with pytest.raises(TooLarge, match="101"):
+        laptop.remember("The loft is dry.", tags=["more"])
+    about = laptop.fetch(id)["metadata"]
+    assert (len(about["tags"]), about["entities"]) == (100, ["Loft", "Roof"])
 
 
 def test_a_short_term_memory_is_invisible_from_the_moment_it_expires(world):

@@ -133,3 +133,28 @@ def test_a_hidden_state_is_hidden_from_every_tool(world):
     ]
     assert replies[0]["total"] == 1
     assert not any(word in str(replies) for word in (hidden, "Mull", "secret"))
+
+
+def test_a_rule_gets_a_new_headline_by_being_superseded_with_the_same_text(laptop):
+    text = "Never prune the plums in winter."
+    old = laptop.remember(text, kind="rule", severity="blocker")
+    assert laptop.remember(text, supersedes=old) == old
+    new = laptop.remember(text, supersedes=old, headline="No winter pruning")
+    assert laptop.list() == [new] != [old]
+    assert laptop.call("start_session")["rules"][0]["headline"] == "No winter pruning"
+    assert laptop.remember(text, supersedes=old, headline="No winter pruning") == new
+
+
+def test_naming_a_successor_later_keeps_a_correction_a_correction(laptop):
+    wrong = laptop.remember("The ferry uses pier 2.", valid_from="2021-03-01")
+    laptop.call("deprecate_context", id=wrong, supersession_reason="corrected")
+    right = laptop.remember("The ferry uses pier 5.")
+    item = laptop.call("deprecate_context", id=wrong, superseding_id=right)["item"]
+    assert (item["superseded_by"], item["supersession_reason"]) == (right, "corrected")
+    assert wrong not in laptop.search("ferry", valid_at="2022-01-01")
+
+
+def test_a_list_as_of_a_date_has_what_was_true_then(world):
+    old = world.remember("We live in Turku.", valid_from="2015-01-01")
+    new = world.remember("We live in Ghent.", valid_from="2021-09-01", supersedes=old)
+    assert [world.list(valid_at=day) for day in ("2018-01-01", "2022-01-01")] == [[old], [new]]
