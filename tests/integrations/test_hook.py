@@ -56,6 +56,18 @@ def turns(world):
     return [item["content"] for items in said for item in items]
 
 
+def transcript(folder, lines):
+    """Its last line is half written."""
+    (path := folder / "transcript.jsonl").write_text(
+        "".join(
+            json.dumps({"type": role, "uuid": str(n), "message": {"content": content}}) + "\n"
+            for n, (role, content) in enumerate(lines)
+        )
+        + '{"type": "assist'
+    )
+    return path
+
+
 def waiting(home):
     return sorted(home.glob("hook-spool/*.json"))
 
@@ -106,9 +118,10 @@ def failing(monkeypatch, reply=b"HTTP/1.1 503 Busy\r\n\r\n"):
 
 
 def test_a_session_is_recalled_recorded_closed_and_picked_up_by_the_next(server):
-    server.remember("The irrigation pump is serviced every April by Hallam & Sons.")
+    id = server.remember("The irrigation pump is serviced every April by Hallam & Sons.")
     recalled = exchange("When is the irrigation pump serviced?", "In April. I booked the visit.")
     assert "Hallam" in recalled
+    assert server.call("list_context", turns=True)["items"][0]["metadata"]["cited_ids"] == [id]
     assert exchange(f"{recalled}\nRename <private>my PIN 4471</private>it.", "Renamed.") == ""
     assert turns(server)[2:] == ["Rename it.", "Renamed."]
     assert hook("SessionEnd") == ""
@@ -148,18 +161,22 @@ def test_a_turn_is_read_from_the_transcript_once_without_tool_output(server, tmp
         ("user", [{"type": "tool_result", "content": "tool output"}]),
         ("assistant", [{"type": "text", "text": "There are 12."}]),
     ]
-    (path := tmp_path / "transcript.jsonl").write_text(
-        "".join(
-            json.dumps({"type": role, "uuid": str(n), "message": {"content": content}}) + "\n"
-            for n, (role, content) in enumerate(lines)
-        )
-        + '{"type": "assist'
-    )
+    path = transcript(tmp_path, lines)
     for reply in (None, None, "And 3 are empty."):
         hook("Stop", transcript_path=str(path), last_assistant_message=reply)
     assert turns(server) == ["Count the rows.", "There are 12.", "And 3 are empty."]
     assert "Read rows.csv" in server.dump()
     assert "tool output" not in server.dump()
+
+
+def test_an_exchange_in_which_something_was_forgotten_is_not_recorded(server, home, tmp_path):
+    prompt = "Forget that the safe opens with marzipan."
+    call = {"type": "tool_use", "name": "mcp__metacortex__forget_context", "input": {"id": "a"}}
+    path = transcript(tmp_path, [("user", prompt), ("assistant", [call])])
+    hook("UserPromptSubmit", prompt=prompt)
+    hook("Stop", transcript_path=str(path), last_assistant_message="Marzipan is forgotten.")
+    assert turns(server) == []
+    assert not any(b"arzipan" in path.read_bytes() for path in home.glob("hook*/*"))
 
 
 def test_undelivered_turns_wait_privately_and_are_sent_later_in_order(server, home, monkeypatch):

@@ -60,24 +60,29 @@ class Hook:
         notes = self._notes.read()
         # Masking is slow to load, so it happens while the store searches.
         keeping = threading.Thread(target=self._keep_prompt, args=(prompt, notes), daemon=True)
+        recalled: list[str] = []
         try:
             courier = self._courier()
             keeping.start()
             if any(map(str.isalnum, prompt)):
-                self._recall(courier, prompt, notes.get("is_compacted", False))
+                recalled = self._recall(courier, prompt, notes.get("is_compacted", False))
         finally:
             keeping.join() if keeping.ident else keeping.run()
+        # An answer that cites what was recalled is not mined for the same facts again.
+        if recalled and (turn := (notes := self._notes.read()).get("waiting")):
+            self._notes.write(notes | {"waiting": turn | {"cited_ids": recalled}})
         courier.deliver(seconds=_BACKLOG_SECONDS)
 
-    def _recall(self, courier: Courier, prompt: str, is_compacted: bool) -> None:
+    def _recall(self, courier: Courier, prompt: str, is_compacted: bool) -> list[str]:
         query = texts.abridged(prompt, texts.PROMPT_QUERY_CHARS)
         search = {"query": query, "limit": _SEARCHED_MEMORIES, "min_score": RELEVANT}
         matches = [
             match
             for match in courier.ask("search_context", search).get("matches", [])
             if is_compacted or not self._is_own_turn(match["metadata"])
-        ]
-        self._add_context(texts.recall_context(matches[:RECALLED_MEMORIES]))
+        ][:RECALLED_MEMORIES]
+        self._add_context(texts.recall_context(matches))
+        return [match["id"] for match in matches]
 
     def _is_own_turn(self, about: "Document") -> bool:
         session = about.get("provenance", {}).get("source_session")
@@ -119,8 +124,10 @@ class Hook:
             turn = self._turn(key_id(anchor, prompt, reply), prompt, reply)
             turn["tool_calls"] = list(map(texts.storable, calls[:_TOOL_CALLS]))
             fetched = [call.split()[-1] for call in calls if "__fetch_context " in call]
-            turn["cited_ids"] = list(filter(is_id, dict.fromkeys(fetched)))[:_SEARCHED_MEMORIES]
-            if turn["messages"]:
+            cited = dict.fromkeys([*(waiting or {}).get("cited_ids", ()), *fetched])
+            turn["cited_ids"] = list(filter(is_id, cited))[:_SEARCHED_MEMORIES]
+            # A request to forget something names it, and so does the answer.
+            if turn["messages"] and not any("__forget_context" in call for call in calls):
                 self._spool.add("record_turn", turn)
             self._notes.write(notes | {"line_id": seen.line_id, "said": said})
         self._courier().deliver()

@@ -1,9 +1,7 @@
 """What is kept of a conversation's text, and how recalled memories are put to the model."""
 
-import re
-
 from metacortex.domain import limits
-from metacortex.domain.marks import strip_marked, wrap_recalled
+from metacortex.domain.marks import strip_claude_code, strip_marked, wrap_recalled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,18 +14,13 @@ MESSAGE_CHARS = limits.CONTENT_CHARS // 2
 PROMPT_QUERY_CHARS = 1_000
 _CUT = " […] "
 _ENVELOPE_CHARS = 300
-_ADDED_BY_CLIENT = (
-    r"(?s)<(system-reminder|command-(?:name|message)|local-command-\w++|bash-(?:input|std\w++)"
-    r"|ide_\w++|task-notification|user-prompt-submit-hook)>.*?(?:</\1>|\Z)|</?command-args>"
-)
 
 
 def spoken(text: str) -> str:
     """Without private spans, recalled blocks, and what the client adds to a message."""
     text = text.encode(errors="replace").decode()
-    if "<" in text:
-        text = re.sub(_ADDED_BY_CLIENT, "", strip_marked(text))
-    return text.strip()
+    # Most prompts have no mark, and compiling the patterns takes time.
+    return strip_claude_code(strip_marked(text)) if "<" in text or "[" in text else text.strip()
 
 
 def storable(text: str) -> str:
