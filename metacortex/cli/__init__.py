@@ -9,6 +9,8 @@ def main() -> int:
         from metacortex.integrations.hook import run_hook
 
         return run_hook(sys.argv[2:])
+    from metacortex import process
     from metacortex.cli.app import run
 
+    process.tune()
     return run()

@@ -37,7 +37,10 @@ def open_space(tenant: str | None, user: str | None) -> Iterator[Opened]:
     if remote := remote_tools(settings):
         with closing(remote):
             if tenant is not None:
-                raise click.UsageError("On a server, the token chooses the space: drop --tenant.")
+                raise click.UsageError(
+                    "On a server, the token chooses the space: drop --tenant. With a user's token, "
+                    "`export --shared` takes their tenant's shared one."
+                )
             yield Opened(remote.call)
         return
     from metacortex.runtime import Runtime

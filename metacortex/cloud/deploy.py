@@ -23,11 +23,11 @@ T = TypeVar("T")
 
 INDEX_POLL_SECONDS = 15
 INDEX_WAIT_SECONDS = 3600
-# A new API, account or grant takes up to a few minutes to be known everywhere.
+# A new API, account or grant takes minutes to be known everywhere, and admin quotas are by minute.
 RETRY_PAUSES = (5, 15, 30, 60)
 _NOT_YET = re.compile(
     r"SERVICE_DISABLED|has not been used in project|[Ss]ervice account \S+ does not exist"
-    r"|Permission denied on secret|ABORTED|concurrent policy changes"
+    r"|Permission denied on secret|ABORTED|RESOURCE_EXHAUSTED|concurrent policy changes"
 )
 _RULES_TITLE = "Release security rules that deny every client"
 

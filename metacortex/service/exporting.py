@@ -8,7 +8,7 @@ from metacortex.domain.documents import Document, from_document, to_document
 from metacortex.domain.memory import STATES
 from metacortex.service.context import Context
 from metacortex.service.importing.limits import PAGE_BYTES, PAGE_ROWS
-from metacortex.stores.base import Row
+from metacortex.stores.base import Row, Store
 from metacortex.stores.shapes import Query, Table
 from metacortex.stores.tables import sessions
 from metacortex.stores.tables.memories import GUARDS, MEMORIES, REVISIONS
@@ -34,26 +34,26 @@ def has_whole_space(ctx: Context) -> bool:
     return profile.allows("memory_history") and set(profile.states) == set(STATES)
 
 
-def page_of(ctx: Context, table: Table, cursor: str | None) -> Page:
+def page_of(ctx: Context, store: Store, table: Table, cursor: str | None) -> Page:
     if table is not MEMORIES and not has_whole_space(ctx):
         return Page([])
     after = (None, cursor) if cursor else None
-    rows = ctx.home.find(Query(table, after=after, limit=PAGE_ROWS))
-    sent, rest = _fitting(_visible(ctx, table, rows))
+    rows = store.find(Query(table, after=after, limit=PAGE_ROWS))
+    sent, rest = _fitting(_visible(ctx, store, table, rows))
     if rest:
         return Page(sent, sent[-1].id)
     return Page(sent, rows[-1].id if len(rows) == PAGE_ROWS else None)
 
 
-def changed_since(ctx: Context, known: Mapping[str, str]) -> Page:
+def changed_since(ctx: Context, store: Store, known: Mapping[str, str]) -> Page:
     """The memories that are no longer at the versions given."""
-    rows = _visible(ctx, MEMORIES, list(ctx.home.get(MEMORIES, list(known)).values()))
+    rows = _visible(ctx, store, MEMORIES, list(store.get(MEMORIES, list(known)).values()))
     sent, rest = _fitting([row for row in rows if row.version != known[row.id]])
     gone = known.keys() - {row.id for row in rows}
     return Page(sent, gone=sorted(gone), unsent=[row.id for row in rest])
 
 
-def _visible(ctx: Context, table: Table, rows: list[Row]) -> list[Row]:
+def _visible(ctx: Context, store: Store, table: Table, rows: list[Row]) -> list[Row]:
     if table is MEMORIES:
         memories = ((row, from_document(row.id, row.data)) for row in rows)
         return [
@@ -65,8 +65,8 @@ def _visible(ctx: Context, table: Table, rows: list[Row]) -> list[Row]:
         # The others only make racing writers take turns.
         return [row for row in rows if "kept" in row.data]
     if table is REVISIONS:
-        owners = ctx.home.get(MEMORIES, list({row.data["memory_id"] for row in rows}))
-        seen = {row.id for row in _visible(ctx, MEMORIES, list(owners.values()))}
+        owners = store.get(MEMORIES, list({row.data["memory_id"] for row in rows}))
+        seen = {row.id for row in _visible(ctx, store, MEMORIES, list(owners.values()))}
         return [row for row in rows if row.data["memory_id"] in seen]
     return rows
 

@@ -66,7 +66,7 @@ def _paid_model(settings: Settings) -> str | None:
 
 class _Writing(Arguments):
     dry_run: bool = Field(False, description="Only say what would happen.")
-    bring_back: bool = Field(False, description="Also store what was forgotten since last time.")
+    bring_back: bool = Field(False, description="Also store what was forgotten here.")
 
 
 class Item(Arguments):
@@ -182,6 +182,7 @@ def link(ctx: Context, arguments: RestoreLinks) -> Document:
 
 class ExportRows(Arguments):
     table: Name = "memories"
+    shared: bool = Field(False, description="Read the tenant's shared space instead.")
     cursor: Id | None = None
     known: dict[Id, str] | None = Field(
         None, max_length=CHECKED_IDS, description="Versions by id: send only memories that differ."
@@ -191,10 +192,11 @@ class ExportRows(Arguments):
 @tool(ExportRows, "reads", **_EXPORT)
 def export_rows(ctx: Context, arguments: ExportRows) -> Document:
     """Read one page of a table of the caller's own space, for a backup."""
+    store = ctx.target(arguments.shared)
     if arguments.known is None:
-        page = page_of(ctx, _table(arguments.table), arguments.cursor)
+        page = page_of(ctx, store, _table(arguments.table), arguments.cursor)
     else:
-        page = changed_since(ctx, arguments.known)
+        page = changed_since(ctx, store, arguments.known)
     return {
         "rows": [{"id": row.id, "data": row.data, "version": row.version} for row in page.rows],
         "next_cursor": page.next_cursor,

@@ -28,6 +28,11 @@ class Exported:
     is_whole: bool
 
 
+def of_shared_space(call: Call) -> Call:
+    """Makes an export read the space that the caller shares with their tenant."""
+    return lambda tool, arguments: call(tool, arguments | {"shared": True})
+
+
 def export_chunks(call: Call, format: Format, progress: OnProgress = quietly) -> Iterator[bytes]:
     """The bytes of a download. A vault comes as a ZIP.
 

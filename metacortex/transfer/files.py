@@ -1,6 +1,5 @@
 """The files under a path: in folders, in ZIP archives, and behind gzip. Nothing is extracted."""
 
-import codecs
 import gzip
 import io
 import os
@@ -15,9 +14,9 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, TextIO
 
-from metacortex.domain.encoding import sniff_encoding
 from metacortex.domain.errors import InvalidInput, TooLarge
 from metacortex.transfer import limits
+from metacortex.transfer.code_pages import codec_for
 from metacortex.transfer.items import Skip, Unreadable
 
 HEAD_BYTES = 64 * 1024
@@ -25,17 +24,6 @@ READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, UnicodeError)
 
 _CLUTTER = frozenset({"__MACOSX", "node_modules", "Thumbs.db", "desktop.ini"})
 _PACKAGES = {"word/document.xml": "word", "xl/workbook.xml": "excel", "mimetype": "other"}
-
-
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """A file can be plain ASCII for megabytes before its first Windows-1252 byte."""
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    byte = error.object[error.start : error.start + 1]
-    return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
-
-
-codecs.register_error("metacortex-windows", _as_windows)
 
 
 @dataclass(frozen=True)
@@ -47,6 +35,7 @@ class File:
     modified_at: int | None = None
     alone: bool = False  # the user named this very file
     package: str | None = None  # a ZIP that is really one document
+    code_page: str | None = None  # for when it is not Unicode
 
     @property
     def path(self) -> PurePosixPath:
@@ -62,14 +51,16 @@ class File:
             stream.seek(0)
             return stream.read(HEAD_BYTES)
 
+    @cached_property
+    def codec(self) -> tuple[str, str]:
+        return codec_for(self.head + b"  " * (len(self.head) < HEAD_BYTES), self.code_page)
+
     @contextmanager
     def open_text(self) -> Iterator[TextIO]:
         """Decoded, with every line end as a newline."""
-        encoding = sniff_encoding(self.head + b"  " * (len(self.head) < HEAD_BYTES))
-        errors = "strict" if encoding.startswith(("utf-16", "utf-32")) else "metacortex-windows"
         with self.opener() as stream:
             stream.seek(0)
-            text = io.TextIOWrapper(stream, encoding, errors)
+            text = io.TextIOWrapper(stream, *self.codec)
             try:
                 yield text
             finally:
@@ -91,6 +82,8 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"it cannot be read ({error.strerror})"
+    if isinstance(error, UnicodeDecodeError) and not error.encoding.startswith("utf"):
+        return "it is not in the encoding that --encoding names"
     return "it is cut off or damaged; download or save it again"
 
 

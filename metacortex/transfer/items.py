@@ -20,10 +20,18 @@ class Options:
     date_column: str | None = None
     # How to read text, for when its content does not say.
     layout: Layout | None = None
-    # Import even what was imported before and has been forgotten since.
+    # Of the files that are not Unicode.
+    encoding: str | None = None
+    # Import even what was forgotten here.
     bring_back: bool = False
     # What the file is really called, when the path is a temporary copy of an upload.
     name: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            b"text".decode(self.encoding or "ascii")
+        except (LookupError, ValueError):
+            raise InvalidInput("--encoding takes a name such as cp1251, cp932 or gbk.") from None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

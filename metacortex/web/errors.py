@@ -33,15 +33,12 @@ def error_response(status: int, code: str, message: str) -> Response:
 
 
 def respond_to(error: errors.MetaCortexError) -> Response:
-    response = error_response(status_of(error), error.code, str(error))
+    # One argument over its limit is a bad request. The gate's 413 speaks of the body as a whole.
+    status = 400 if isinstance(error, errors.TooLarge) else status_of(error)
+    response = error_response(status, error.code, str(error))
     if isinstance(error, errors.RateLimited):
         response.headers["Retry-After"] = str(error.retry_after)
     return response
-
-
-def as_bad_request(error: errors.TooLarge) -> Response:
-    """One argument over its limit is a bad request. 413 speaks of the body as a whole."""
-    return error_response(400, error.code, str(error))
 
 
 def install(app: Flask) -> None:

@@ -1,15 +1,20 @@
-"""The paths of the REST API, and its OpenAPI document, made from the registry."""
+"""The paths of the REST API, and its OpenAPI document, made from the tools' own types."""
 
+from dataclasses import dataclass
+from inspect import getdoc
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
+from metacortex.assistant import desk
 from metacortex.domain.documents import Document
 from metacortex.runtime import Runtime
 from metacortex.tools.accounts import ACCOUNTS
+from metacortex.tools.arguments import Arguments
 from metacortex.tools.registry import Tool
 from metacortex.tools.results import RESULTS
+from metacortex.web.assistant_results import ASSISTANT_RESULTS
 
 DOCUMENT = "/api/v1/openapi.json"
 TOOLS = "/api/v1/tools"
@@ -67,50 +72,60 @@ class _Exact(GenerateJsonSchema):
         return found
 
 
-def document(runtime: Runtime, url: str) -> Document:
-    tools, accounts = runtime.registry.tools, ACCOUNTS.tools
-    bodies, results, schemas = _schemas([*tools.values(), *accounts.values()])
+@dataclass(frozen=True, slots=True)
+class _Call:
+    """A tool or one of the assistant's routes, with JSON schemas for what goes in and out."""
 
-    def operation(tool: Tool, tag: str, id: str | None = None, status: str = "200") -> Document:
+    description: str
+    body: Document
+    result: Document
+
+    def operation(self, tag: str, id: str, status: str = "200") -> Document:
         failures = {
             code: {"$ref": f"#/components/responses/{name}"}
             for code, (name, _) in _FAILURES.items()
         }
-        done = {"description": "Done.", "content": _json(results[tool.name])}
+        done = {"description": "Done.", "content": _json(self.result)}
         return {
-            "operationId": id or tool.name,
+            "operationId": id,
             "tags": [tag],
-            "description": tool.description + " Only for the admin token." * tool.admin_only,
+            "description": self.description,
             "responses": {status: done, **failures},
         }
 
-    def post(tool: Tool, tag: str, id: str | None = None, status: str = "200") -> Document:
-        body = {"required": "required" in bodies[tool.name], "content": _json(bodies[tool.name])}
-        return {"post": operation(tool, tag, id, status) | {"requestBody": body}}
+    def post(self, tag: str, id: str, status: str = "200") -> Document:
+        body = {"required": "required" in self.body, "content": _json(self.body)}
+        return {"post": self.operation(tag, id, status) | {"requestBody": body}}
 
-    def with_parameters(tool: Tool, place: str, id: str | None = None) -> Document:
-        body = bodies[tool.name]
-        needed = body.get("required", ())
+    def with_parameters(self, place: str, id: str) -> Document:
+        needed = self.body.get("required", ())
         parameters = [
             {"name": name, "in": place, "required": name in needed, "schema": schema}
-            for name, either in body["properties"].items()
+            for name, either in self.body["properties"].items()
             for schema in either.get("anyOf", [either])[:1]
         ]
-        return operation(tool, "tokens", id) | {"parameters": parameters}
+        return self.operation("tokens", id) | {"parameters": parameters}
 
+
+def document(runtime: Runtime, url: str) -> Document:
+    tools = runtime.registry.tools
+    calls, schemas = _calls([*tools.values(), *ACCOUNTS.tools.values()])
     paths = {
-        path: post(tools[name], path.split("/")[3], "_".join(path.split("/")[3:]))
+        path: calls[name].post(path.split("/")[3], "_".join(path.split("/")[3:]))
         for path, name in ALIASES.items()
-        if name in tools
     }
-    paths |= {f"{TOOLS}/{name}": post(tool, "tools") for name, tool in tools.items()}
-    paths[ME] = {"get": operation(accounts["who_am_i"], "tokens")}
+    paths |= {f"{TOOLS}/{name}": calls[name].post("tools", name) for name in tools}
+    # Without a chat model, this server has no assistant to describe.
+    for path in desk.ROUTES if runtime.settings.metacortex_chat != "none" else ():
+        paths[path] = calls[path].post("assistant", f"assistant{path.replace('/', '_')}")
+    revoke = calls["revoke_token"]
+    paths[ME] = {"get": calls["who_am_i"].operation("tokens", "who_am_i")}
     paths[TOKENS] = {
-        "get": with_parameters(accounts["list_tokens"], "query"),
-        **post(accounts["create_token"], "tokens", status="201"),
-        "delete": with_parameters(accounts["revoke_token"], "query", "revoke_token_by_query"),
+        "get": calls["list_tokens"].with_parameters("query", "list_tokens"),
+        **calls["create_token"].post("tokens", "create_token", "201"),
+        "delete": revoke.with_parameters("query", "revoke_token_by_query"),
     }
-    paths[f"{TOKENS}/{{prefix}}"] = {"delete": with_parameters(accounts["revoke_token"], "path")}
+    paths[f"{TOKENS}/{{prefix}}"] = {"delete": revoke.with_parameters("path", "revoke_token")}
     error = _json({"$ref": "#/components/schemas/Error"})
     return {
         "openapi": "3.1.0",
@@ -131,24 +146,29 @@ def document(runtime: Runtime, url: str) -> Document:
     }
 
 
-def _schemas(tools: list[Tool]) -> tuple[Document, Document, Document]:
-    """Each tool's body and result, by its name, and the named schemas that they refer to."""
-    kinds = [(("body", tool.name), tool.arguments) for tool in tools]
-    typed: list[Any] = [(("result", name), kind) for name, kind in RESULTS.items()]
+def _calls(tools: list[Tool]) -> tuple[dict[str, _Call], Document]:
+    """Each by its tool's name or its route, and the named schemas that they refer to."""
+    bodies: dict[str, type[Arguments]] = {tool.name: tool.arguments for tool in tools} | desk.BODIES
+    descriptions = {path: getdoc(answer) or "" for path, answer in desk.ROUTES.items()} | {
+        tool.name: tool.description + " Only for the admin token." * tool.admin_only
+        for tool in tools
+    }
+    kinds: list[Any] = [(("body", name), kind) for name, kind in bodies.items()]
+    kinds += [(("result", name), kind) for name, kind in (RESULTS | ASSISTANT_RESULTS).items()]
     found, shared = TypeAdapter.json_schemas(
-        [(key, "validation", TypeAdapter(kind)) for key, kind in kinds + typed],
+        [(key, "validation", TypeAdapter(kind)) for key, kind in kinds],
         ref_template="#/components/schemas/{model}",
         schema_generator=_Exact,
     )
     named: Document = shared["$defs"]
-    bodies, results, inlined = {}, {}, set()
-    for tool in tools:
-        name = found[("body", tool.name), "validation"]["$ref"].rpartition("/")[2]
-        inlined.add(name)
-        bodies[tool.name] = _body(named[name])
-        result = found.get((("result", tool.name), "validation"))
-        results[tool.name] = result or tool.output_schema or {"type": "object"}
-    return bodies, results, {name: each for name, each in named.items() if name not in inlined}
+    declared = {tool.name: dict(tool.output_schema) for tool in tools if tool.output_schema}
+    calls, inlined = {}, set()
+    for name in bodies:
+        model = found[("body", name), "validation"]["$ref"].rpartition("/")[2]
+        inlined.add(model)
+        result = found.get((("result", name), "validation")) or declared.get(name)
+        calls[name] = _Call(descriptions[name], _body(named[model]), result or {"type": "object"})
+    return calls, {name: each for name, each in named.items() if name not in inlined}
 
 
 def _body(schema: Document) -> Document:
@@ -158,7 +178,9 @@ def _body(schema: Document) -> Document:
         name: each if name in needed else _or_null(each)
         for name, each in schema["properties"].items()
     }
-    body = {"type": "object", "properties": properties, "additionalProperties": {"type": "null"}}
+    body: Document = {"type": "object", "properties": properties}
+    if schema.get("additionalProperties") is False:
+        body["additionalProperties"] = {"type": "null"}
     return body | ({"required": needed} if needed else {})
 
 

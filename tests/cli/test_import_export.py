@@ -2,9 +2,10 @@ import json
 from pathlib import Path
 
 from metacortex.cli.progress import ProgressLine
+from metacortex.service import tokens
 from metacortex.transfer.report import Progress
 from tests.support.servers import listening
-from tests.support.world import ADMIN_TOKEN
+from tests.support.world import ADMIN_TOKEN, OWNER, caller
 from tests.transfer.moving import stored
 from tests.transfer.samples import save
 
@@ -47,6 +48,20 @@ def test_the_operator_can_back_up_each_space_and_is_told_of_the_others(shell):
     assert "studio/potter" in own.stderr
     assert "Exported 0" in shell("export", "shared.jsonl", "--tenant", "studio").stdout
     assert "Exported 1" in shell("export", "potter.jsonl", *potter).stdout
+
+
+def test_a_user_takes_the_shared_space_from_a_server_without_anybodys_private_one(shell, laptop):
+    laptop.remember("Fire on Fridays", by=caller("studio", "glazer"), shared=True)
+    for user in ("glazer", "potter"):
+        laptop.remember(f"The {user}'s own", by=caller("studio", user))
+    token = tokens.issue(
+        laptop.runtime.context(OWNER, "create_token"), tenant="studio", user="potter"
+    )[0]
+    with listening(laptop) as url:
+        done = shell("export", "a.jsonl", "--shared", METACORTEX_URL=url, METACORTEX_TOKEN=token)
+    assert "Exported 1" in done.stdout and "own" not in Path("a.jsonl").read_text()
+    assert "1 created" in shell("import", "a.jsonl", "--tenant", "studio").stdout
+    assert '"shared_by":"glazer"' in shell("export", "-", "--tenant", "studio").stdout
 
 
 def test_it_says_how_much_before_it_sends_text_to_a_paid_model(shell, model_server):

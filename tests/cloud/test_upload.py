@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from metacortex.domain.errors import Unavailable
 
 ROOT = Path(__file__).parents[2]
 LAPTOP_ONLY = {"filelock", "huggingface-hub", "onnxruntime", "tokenizers", "waitress"}
+IMPORT = r"(?m)^ *(?:from|import) (\w+)(?=[\w.]*(?: import | as |$))"
 
 
 @pytest.fixture
@@ -74,6 +76,22 @@ def test_the_function_pins_each_library_of_the_package_once_and_no_local_model(p
     for needed in map(Requirement, project["dependencies"]):
         name = canonicalize_name(needed.name)
         assert name in LAPTOP_ONLY or pins[name] in needed.specifier
+
+
+def test_only_the_local_model_and_the_laptops_server_import_what_the_function_lacks():
+    pins = set(re.findall(r"^([\w-]+)==", (ROOT / "requirements.txt").read_text(), re.MULTILINE))
+    libraries = packages_distributions()
+    lacking = {
+        name
+        for name, path in source.upload().items()
+        for module in re.findall(IMPORT, path.read_text("utf-8") if path.suffix == ".py" else "")
+        if module not in (*sys.stdlib_module_names, "metacortex")
+        and pins.isdisjoint(map(canonicalize_name, libraries[module]))
+    }
+
+    assert all(name.startswith(("metacortex/models/", "metacortex/web/server")) for name in lacking)
+    assert "metacortex/models/local.py" in lacking
+    assert lacking.isdisjoint(f"metacortex/models/{name}.py" for name in ("gemini", "openai"))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="The stand-in for gcloud is a shell script.")

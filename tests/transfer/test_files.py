@@ -17,7 +17,8 @@ CHATS = json.dumps([claude_chat("Hello.", id=f"k{number}") for number in range(3
     ("name", "content", "cause"),
     [
         ("a.bin", random.Random(1).randbytes(3000), "format is unknown"),
-        ("a.txt", b"\x7fELF" + bytes(3000), "format is unknown"),
+        ("a.csv", b"text\nBuy clay\n" + bytes(3000), "NUL bytes or other binary data from line 3"),
+        ("a.txt", b"\x7fELF" + bytes(3000), "binary data from line 1"),
         ("a.xml", "<notes><note>Hi</note></notes>", "--as document"),
         ("a.doc", b"\xd0\xcf\x11\xe0" + bytes(100), ".docx"),
         ("a.md", " \n", "empty"),

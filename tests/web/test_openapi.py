@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from metacortex.domain.errors import InvalidInput
 from metacortex.tools.arguments import read_arguments
 from metacortex.web.openapi import ALIASES, DOCUMENT
+from tests.support.models import ScriptedChat
 from tests.support.world import bearer
 
 EXAMPLES = 2
@@ -20,6 +21,9 @@ FAULT_OF_SHAPE = re.compile(r"is not an argument|is required\.|Input should be (
 def schema(laptop):
     import schemathesis
 
+    assert "/ingest" not in laptop.http.get(DOCUMENT).json["paths"]
+    laptop.chat = ScriptedChat("In February.")
+    laptop.restart(METACORTEX_CHAT="gemini")
     return schemathesis.openapi.from_wsgi(DOCUMENT, laptop.app)
 
 
@@ -32,7 +36,7 @@ def test_the_document_is_valid_and_names_every_route_and_tool(laptop, schema):
     routes = {
         (method, rule.rule.replace("<name>", tool).replace("<prefix>", "{prefix}"))
         for rule in laptop.app.url_map.iter_rules()
-        if rule.rule.startswith(("/api/v1/", "/admin/v1/")) and rule.rule != DOCUMENT
+        if rule.endpoint.startswith(("api.", "tokens.", "assistant.")) and rule.rule != DOCUMENT
         for method in rule.methods - {"HEAD", "OPTIONS"}
         for tool in laptop.runtime.registry.tools
     }
@@ -100,3 +104,16 @@ def test_real_results_have_the_documented_shapes(laptop, schema):
     for tool in ("search_context", "search", "forget_context"):
         call(tool, query="hedge")
     assert call("list_context")["items"] and call("memory_stats")["total"] == 1
+
+
+def test_the_assistants_real_results_have_the_documented_shapes(laptop, schema):
+    def call(path, **body):
+        reply = schema[path]["POST"].Case(body=body).call_and_validate(headers=bearer())
+        assert reply.status_code == 200
+        return reply.json()
+
+    call("/ingest", source="sms", externalMessageId=1, topicKey="garden", text="When?", extra=1)
+    (reply,) = call("/outbox/poll", source="sms")["messages"]
+    call("/outbox/ack", messageId=reply["id"], leaseToken=reply["lease_token"])
+    assert call("/inbox/list")["messages"] and call("/outbox/list")["messages"]
+    assert call("/purge", confirm=True) == {"inbox": 1, "outbox": 1}

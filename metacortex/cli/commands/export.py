@@ -26,12 +26,14 @@ _BY_SUFFIX: "dict[str, Format]" = {".csv": "csv", ".zip": "markdown"}
     help="Default: csv for .csv, a Markdown vault for .zip or a folder, otherwise a jsonl backup.",
 )
 @click.option("--force", is_flag=True, help="Replace a file that is not an earlier export.")
+@click.option("--shared", is_flag=True, help="With a user's token: their tenant's shared space.")
 @space_options
 @json_option
 def command(
     path: str,
     format: "Format | None",
     force: bool,
+    shared: bool,
     tenant: str | None,
     user: str | None,
     as_json: bool,
@@ -40,14 +42,14 @@ def command(
 
     PATH may be - for standard output. It is safe while a server runs.
     """
-    from metacortex.transfer.exporter import export_chunks, export_to
+    from metacortex.transfer.exporter import export_chunks, export_to, of_shared_space
 
     target = Path(path).expanduser()
     is_folder = path.endswith(("/", "\\")) or target.is_dir()
     format = format or ("markdown" if is_folder else _BY_SUFFIX.get(target.suffix.lower(), "jsonl"))
     with open_space(tenant, user) as opened, closing(ProgressLine()) as progress:
         _name_left_out([space for space in opened.spaces() if space.tenant], tenant)
-        call = opened.call
+        call = of_shared_space(opened.call) if shared else opened.call
         if path == "-":
             sys.stdout.buffer.writelines(export_chunks(call, format, progress))
             return

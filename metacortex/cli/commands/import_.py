@@ -40,7 +40,8 @@ def _topic(ctx: click.Context, option: click.Parameter, topic: str | None) -> st
     type=choice("document", "list", "rows"),
     help="Read a text file whole, a memory a line, or as a table.",
 )
-@click.option("--bring-back", is_flag=True, help="Also store what was forgotten since last time.")
+@click.option("--encoding", metavar="NAME", help="Of text that is not Unicode, such as cp1251.")
+@click.option("--bring-back", is_flag=True, help="Also store what was forgotten here.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before using a paid model.")
 @space_options
 @json_option

@@ -21,7 +21,7 @@ class Outcome:
 
 
 UNCHANGED = Outcome("unchanged")
-FORGOTTEN = Outcome("skipped", "it was imported before and forgotten since; see --bring-back")
+FORGOTTEN = Outcome("skipped", "it was forgotten here; see --bring-back")
 
 
 def lacks(tool: str) -> Outcome:

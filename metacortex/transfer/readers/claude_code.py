@@ -1,11 +1,11 @@
 """Claude Code's transcripts. Tool output is left out: it is bulky, and holds secrets in clear."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
 from metacortex.domain.ids import key_id
+from metacortex.domain.marks import strip_claude_code
 from metacortex.transfer.dates import machine_date
 from metacortex.transfer.items import Entry, Item, Notice, Skip
 from metacortex.transfer.readers.branches import path_to
@@ -17,12 +17,6 @@ _BOOKKEEPING = {
     "file-history-snapshot": "snapshot",
     "queue-operation": "operation",
 }
-_WRAPPER = re.compile(
-    r"<(system-reminder|command-(?:name|message|args)|local-command-(?:stdout|stderr|caveat)"
-    r"|bash-(?:input|stdout|stderr)|ide_\w{1,30}|task-notification|user-prompt-submit-hook)>"
-    r".*?(?:</\1>|\Z)|^\[Request interrupted by user[^\]\n]{0,40}\]",
-    re.DOTALL,
-)
 _NOT_SPEECH = ("isMeta", "isCompactSummary", "isApiErrorMessage")
 
 
@@ -66,7 +60,7 @@ def _turn(record: Record, topic: str) -> Item | None:
         return None
     content = fields_of(line.get("message")).get("content")
     text = text_of(content) or block_text(content)
-    if not (text := _WRAPPER.sub("", text).strip() if role == "user" else text):
+    if not (text := strip_claude_code(text).strip() if role == "user" else text):
         return None
     return Item(
         # A resumed session repeats earlier lines under its own id, so that stays out of the key.

@@ -22,8 +22,9 @@ _NAMES = {
     "clock": ("time timeofday uhrzeit heure hora",),
     "updated_at": ("updatedat updated modified lastmodified modifiedat lasteditedtime",),
     "valid_from": ("validfrom",),
-    "valid_until": ("validuntil validto",),
-    "expires_at": ("expiresat expires expirationdate",),
+    "valid_until": ("validuntil validto", "expires expirationdate"),
+    # Only our own name for it: the note of when a passport expires must not be erased that day.
+    "expires_at": ("expiresat",),
     "id": ("id uuid memoryid", "key"),
     "headline": ("headline title", "subject titel titre"),
     "topic": ("topic modulename", "project thema"),
@@ -66,6 +67,11 @@ def known_names(cells: Sequence[object], options: Options) -> int:
     return sum(name in given or _is_in(name, _KNOWN) for name in names)
 
 
+def names_given(cells: Sequence[object], options: Options) -> bool:
+    """Whether a row has a column that the user named as the text."""
+    return not set(map(plain, options.text_columns)).isdisjoint(map(plain, cells))
+
+
 def names_text(cells: Sequence[object]) -> bool:
     return any(_is_in(plain(cell), tier) for cell in cells for tier in _TIERS["text"])
 
@@ -78,7 +84,7 @@ def choose_columns(header: Sequence[str], options: Options) -> Columns:
         if not (found := _find("text", spelled) or only):
             raise Unreadable(
                 f"none of its columns ({listed(list(spelled.values()))}) is known to hold the "
-                "text; name one or more with --text-column"
+                "text; name one or more with --text-column, or add a header row"
             )
         text = (found,)
     others = {"time": _given(options.date_column, spelled)} if options.date_column else {}

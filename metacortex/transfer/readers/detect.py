@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+from metacortex.transfer.code_pages import WESTERN, is_other_script
 from metacortex.transfer.files import File
 from metacortex.transfer.items import Entry, Options, Reading, Skip, Unreadable
 from metacortex.transfer.readers import (
@@ -37,6 +39,10 @@ _SAMPLED_RECORDS = 5
 _STRAY_CONTROLS = 2
 _HEAD_CHARS = 32_000
 _PROSE = ("", ".md", ".markdown", ".mdx", ".txt", ".text", ".rst", ".org")
+_TABLES = (".csv", ".tsv", ".tab")
+_JSON = (".json", ".jsonl", ".ndjson")
+_PAGES = (".html", ".htm", ".xhtml")
+_NAMED_AS_TEXT = frozenset({*_PROSE, *_TABLES, *_JSON, *_PAGES}) - {""}
 _HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<(!doctype html|html|head|body)\b", re.I)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 # These lie beside the conversations in an export. Its page and its uploads would bring back
@@ -62,35 +68,53 @@ def read_file(file: File, options: Options) -> Reading:
         raise Unreadable(
             "it is an old or password-locked Office file; save it as .docx or .xlsx, unlocked"
         )
+    file = replace(file, code_page=options.encoding)
     return _read_text(file, _head_of(file), options)
 
 
 def _head_of(file: File) -> str:
     unknown = Unreadable(f"its format is unknown; import reads {_KNOWN}")
+    is_named = file.suffix in _NAMED_AS_TEXT
+    if file.package:
+        raise unknown
     try:
         with file.open_text() as text:
             head = text.read(_HEAD_CHARS).lstrip("\ufeff")
     except UnicodeError:
-        if file.suffix in (*_PROSE, ".csv", ".tsv", ".json", ".jsonl"):
+        if is_named:
             raise
         raise unknown from None
     # Binary data with many zero bytes passes for UTF-16, and then decodes to unprintable noise.
     noise = len(_CONTROL.findall(head)) + sum(c > "\xff" and not c.isprintable() for c in head) / 5
-    if file.package or noise > max(_STRAY_CONTROLS * (file.suffix in _PROSE[1:]), len(head) / 100):
-        raise unknown
+    if noise > max(_STRAY_CONTROLS * is_named, len(head) / 100):
+        raise _not_text(head) if is_named else unknown
     if not head.strip():
         raise Unreadable("it is empty")
+    if not file.code_page and file.codec[0] == WESTERN and is_other_script(file.head):
+        raise Unreadable(
+            "it is neither Unicode nor Western European text; name its encoding with --encoding, "
+            "such as cp1251, cp932, gbk or cp949"
+        )
     return head
+
+
+def _not_text(head: str) -> Unreadable:
+    first = _CONTROL.search(head)
+    line = head.count("\n", 0, first.start() if first else 0) + 1
+    return Unreadable(
+        f"it holds NUL bytes or other binary data from line {line} on, so it is damaged or is "
+        "not what its name says; save it again as UTF-8 text"
+    )
 
 
 def _read_text(file: File, head: str, options: Options) -> Reading:
     layout, is_markdown = options.layout, file.suffix in (".md", ".markdown")
     if layout in (None, "rows") and not is_markdown:
-        if looks_like_json(head) or file.suffix in (".json", ".jsonl", ".ndjson"):
+        if looks_like_json(head) or file.suffix in _JSON:
             return _read_json(file, options)
-        if layout or file.suffix in (".csv", ".tsv", ".tab") or sheets.looks_like_table(head):
+        if layout or file.suffix in _TABLES or sheets.looks_like_table(head):
             return Reading("CSV", sheets.read_csv(file, head, options))
-    if layout != "list" and (_HTML.match(head) or file.suffix in (".html", ".htm", ".xhtml")):
+    if layout != "list" and (_HTML.match(head) or file.suffix in _PAGES):
         return Reading("HTML", documents.read_html(file))
     has_properties = bool(split_front_matter(head)[0])
     is_prose = file.suffix in _PROSE and not head.startswith("{\\rtf")

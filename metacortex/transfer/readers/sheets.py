@@ -13,7 +13,7 @@ from metacortex.transfer.files import File
 from metacortex.transfer.items import Entry, Notice, Options, Skip, Unreadable
 from metacortex.transfer.limits import HEADER_ROWS, RECORD_CHARS
 from metacortex.transfer.readers import rows
-from metacortex.transfer.readers.columns import known_names, names_text, plain
+from metacortex.transfer.readers.columns import known_names, names_given, names_text, plain
 from metacortex.transfer.records import Record
 from metacortex.transfer.spreadsheet import unguard
 
@@ -52,7 +52,7 @@ def read_csv(file: File, head: str, options: Options) -> Iterator[Entry]:
                 for line in iter(partial(text.readline, RECORD_CHARS), ""):
                     if len(line) == RECORD_CHARS:
                         raise csv.Error
-                    yield line.rstrip("\x1a")
+                    yield line.rstrip("\x1a").replace("\0", "")
                 ended = True
 
             reader, start = csv.reader(lines(), delimiter=separator, skipinitialspace=True), 1
@@ -144,17 +144,14 @@ def _read_grid(
     top = list(islice((row for row in grid() if _filled(row[1])), HEADER_ROWS))
     if not top:
         return
-    # A title such as "Notes" can be a column's name too, but the true header has more of them.
-    start, cells = max(top, key=lambda row: (known_names(row[1], options), _filled(row[1]) > 1))
-    header = ["" if cell is None else str(cell) for cell in cells]
-    if not known_names(cells, options) and all(_filled(cells) == 1 for _, cells in top):
-        start, header = 0, ["text" if cell.strip() else "" for cell in header]
-    elif not known_names(cells, options):
-        start, cells = max(top, key=lambda row: _filled(row[1]))
-        header = ["" if cell is None else str(cell) for cell in cells]
+    start, header = _header(top, options)
     names = [plain(cell) for cell in header]
     if any(name and names.count(name) > 1 and names_text([name]) for name in names):
         raise Unreadable(f"two columns at {unit} {start} have the same name; rename one")
+
+    above = [number for number, cells in top if number < start and _filled(cells) == len(names)]
+    if above:
+        yield Notice(f"{name}: took {unit} {start} for the header, and left out what is above it.")
 
     def records() -> Iterator[Record | Skip | Notice]:
         for number, cells in grid():
@@ -169,6 +166,25 @@ def _read_grid(
                 yield Record(place, dict(zip_longest(names, cells[: len(names)])))
 
     yield from rows.read(name, identity, header, records, options)
+
+
+def _header(top: list[tuple[int, Cells]], options: Options) -> tuple[int, list[str]]:
+    """The header among the first filled rows, and its number. A lone column may have none: 0."""
+
+    def rank(row: tuple[int, Cells]) -> tuple[bool, int, int]:
+        # A title such as "Notes" can be a column's name too, but the true header has more of them.
+        known, filled = known_names(row[1], options), _filled(row[1])
+        return names_given(row[1], options), known, min(filled, 2) if known else filled
+
+    start, cells = max(top, key=rank)
+    is_given, known, _ = rank((start, cells))
+    width = _filled(cells)
+    if width == 1 and not known:
+        return 0, ["text" if _filled([cell]) else "" for cell in cells]
+    if not is_given and known < width:
+        # A row of data can hold such words as "fact" and "user". The header is above it, as wide.
+        start, cells = next(row for row in top if _filled(row[1]) >= width)
+    return start, ["" if cell is None else str(cell) for cell in cells]
 
 
 def _repeats(cells: Cells, names: list[str]) -> bool:

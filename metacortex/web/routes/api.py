@@ -2,16 +2,13 @@
 
 from flask import Blueprint, Response, jsonify, request
 
-from metacortex.domain.errors import TooLarge
 from metacortex.web import openapi
-from metacortex.web.errors import as_bad_request
 from metacortex.web.gate import admit, allow_cors, preflight, read_json
 from metacortex.web.state import public_url, runtime
 
 _WITH_BEARER = ("api", "tokens", "assistant")
 
 blueprint = Blueprint("api", __name__)
-blueprint.register_error_handler(TooLarge, as_bad_request)
 
 
 @blueprint.before_app_request

@@ -4,9 +4,8 @@ from flask import Blueprint, Response, jsonify, request
 
 from metacortex.domain.access import Caller
 from metacortex.domain.documents import Document
-from metacortex.domain.errors import InvalidInput, TooLarge
+from metacortex.domain.errors import InvalidInput
 from metacortex.tools.accounts import ACCOUNTS
-from metacortex.web.errors import as_bad_request
 from metacortex.web.gate import admit, read_json
 from metacortex.web.openapi import ME, TOKENS
 from metacortex.web.state import runtime
@@ -14,7 +13,6 @@ from metacortex.web.state import runtime
 _FLAGS = {"true": True, "false": False}
 
 blueprint = Blueprint("tokens", __name__)
-blueprint.register_error_handler(TooLarge, as_bad_request)
 
 
 @blueprint.get(ME)

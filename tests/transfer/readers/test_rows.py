@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 from metacortex.domain.times import HOUR, MINUTE, parse_time
-from tests.transfer.samples import MARCH_14, lines, read, refusal
+from tests.transfer.samples import MARCH_14, lines, read, refusal, save
 
 CLEAN = 'text,date,tags\nCafé opens at 9,2025-03-14,"food,town"\n"Two\nlines, €5",2025-03-02,\n'
 
@@ -36,6 +36,38 @@ def test_a_table_is_known_by_its_content():
 def test_a_windows_byte_far_into_a_file_is_read():
     text = "text\n" + "".join(f"Row number {n} of many\n" for n in range(4000)) + "Café"
     assert read("a.csv", text.encode("cp1252")).texts[-1] == "Café"
+
+
+def test_one_stray_byte_does_not_garble_the_rest_of_a_utf8_file():
+    saved = "text\nCafé Zoë\n".encode() + "Déjà".encode("cp1252")[:3]
+    assert read("a.csv", saved).texts == ["Café Zoë", "Déj"]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Купить глину", "cp1251"), ("粘土を買っておく", "cp932"), ("明天买陶土", "gbk")],
+)
+def test_another_code_page_is_named_with_its_flag_instead_of_being_garbled(text, encoding):
+    save("rows/old.csv", f"text\n{text}\n".encode(encoding))
+    assert "--encoding" in refusal("rows")
+    save("rows/new.csv", "text\nCafé\n")
+    assert read("rows", encoding=encoding).texts == ["Café", text]
+    assert "not in the encoding" in refusal("rows/old.csv", encoding="ascii")
+    assert "takes a name" in refusal("rows", encoding="hex")
+
+
+def test_a_row_of_data_is_never_taken_for_the_header():
+    rows = "Owns a kiln,trait,Bo\nLikes tea,fact,user\n"
+    assert read("a.csv", f"Memory,Class,Said by\n{rows}").texts == ["Owns a kiln", "Likes tea"]
+    assert '"Idea"' in refusal("a.csv", f"Idea,Class,Said by\n{rows}")
+    assert read("a.csv", text_columns=("idea",)).texts == ["Owns a kiln", "Likes tea"]
+    found = read("a.csv", "Kept by,Bo\ntext,date\nOwns a kiln,\n")
+    assert found.texts == ["Owns a kiln"] and "line 2 for the header" in found.report.notices[0]
+
+
+def test_a_column_of_expiry_dates_ends_validity_and_erases_nothing():
+    (item,) = read("a.csv", "note,expires\nPassport,2025-03-14\n").items
+    assert (item["valid_until"], item.get("expires_at")) == (MARCH_14, None)
 
 
 def test_an_ambiguous_date_order_is_named_with_its_flag():
@@ -111,6 +143,7 @@ def test_json_rows_are_read_in_any_wrapping(content):
     [
         ("a.csv", "```csv\ntext,count\nCafé,1\nBuy clay,2\n```\n"),
         ("a.csv", "text,count\nCafe\u0301,1\nBuy\xa0clay,2\nTotal,3\n"),
+        ("a.csv", "text,date\nCafé\0,\nBuy clay,2025-03-14\0\n"),
         ("a.json", '```json\n[{"text": "Café"}, {"text": "\\u001b[1mBuy clay\\u001b[0m"}]\n```'),
         ("a.jsonl", '// mine\n{"text": "Café"}\n{"text": "Buy clay",}\n'),
     ],

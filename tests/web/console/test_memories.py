@@ -4,7 +4,7 @@ import html
 import re
 
 from metacortex.domain.times import DAY, to_iso
-from metacortex.stores.tables.memories import EVENTS
+from metacortex.stores.tables.memories import EVENTS, MEMORIES
 from metacortex.web.console.views import memories, memory
 from tests.support._console import text_of
 
@@ -42,7 +42,7 @@ def test_pages_of_a_topic_hold_each_memory_once(world, console, stock, monkeypat
     assert seen == ids[::-1]
 
 
-def test_a_search_as_of_a_day_finds_what_was_true_then_and_says_why(world, console):
+def test_a_day_shows_what_was_true_then_and_a_search_says_why(world, console):
     old = world.remember("The kiln is fired on Mondays.")
     then = to_iso(world.clock.now)[:10]
     world.clock.advance(2 * DAY)
@@ -51,7 +51,17 @@ def test_a_search_as_of_a_day_finds_what_was_true_then_and_says_why(world, conso
     assert listed(now) == [new]
     assert "<mark>fired</mark>" in now.text and re.search(r"keywords \d+%", now.text)
     assert listed(console.post("memories", q="firing the kiln", as_of=then)) == [old]
+    assert listed(console.get("memories", as_of=then)) == [old]
     assert "kiln" not in str(world.rows(EVENTS))
+
+
+def test_looking_at_a_fact_is_audited_but_does_not_count_as_using_it(laptop, desk):
+    id = laptop.remember("The kiln is fired on Mondays.", kind="fact")
+    before = laptop.rows(MEMORIES)
+    for page in ("", "/edit", "/forget"):
+        assert "Mondays" in desk.get(f"memories/{id}{page}").text
+    assert laptop.rows(MEMORIES) == before
+    assert [event["tool_name"] for event in laptop.rows(EVENTS)].count("fetch_context") == 3
 
 
 def test_a_bad_filter_is_named_beside_the_search_box(desk):

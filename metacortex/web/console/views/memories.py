@@ -49,14 +49,12 @@ def topics(visit: Visit) -> Response:
 def _narrowing() -> Document:
     names = ("topic", "kind", "state", "status", "origin")
     chosen = {f"filter_{name}": optional(name) for name in names}
-    return chosen | {"filter_tags": commas(field("tags")) or None}
+    day_end = parse_time(day) + DAY - 1 if (day := field("as_of")) else None
+    return chosen | {"filter_tags": commas(field("tags")) or None, "valid_at": day_end}
 
 
 def _search(visit: Visit, words: str) -> Document:
-    day_end = parse_time(day) + DAY - 1 if (day := field("as_of")) else None
-    reply = visit.call(
-        "search_context", query=words, limit=MATCHES, explain=True, valid_at=day_end, **_narrowing()
-    )
+    reply = visit.call("search_context", query=words, limit=MATCHES, explain=True, **_narrowing())
     wanted = frozenset(terms_of(words))
     for match in reply["matches"]:
         match["runs"] = highlight(plain(match["summary"]), wanted)

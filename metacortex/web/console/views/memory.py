@@ -56,9 +56,12 @@ class Moment:
 
 
 def read(visit: Visit, id: str) -> Held:
-    """The tool checks the right and leaves the event; the record itself has no page limit."""
-    visit.call("fetch_context", id=id, depth="headline")
-    return load(visit.context("fetch_context"), id)
+    """Audited as a fetch, but not counted as one: looking over a fact is not using it."""
+    visit.require("fetch_context")
+    ctx = visit.context("fetch_context")
+    held = load(ctx, id)
+    ctx.trail.succeed(ctx.home, ctx.caller, ctx.now(), {"id": id})
+    return held
 
 
 def ways_to_change(visit: Visit, memory: Memory) -> list[str]:

@@ -9,9 +9,9 @@ from flask import Response, request
 
 from metacortex.domain.errors import InvalidInput, MetaCortexError
 from metacortex.domain.times import to_iso
-from metacortex.transfer.exporter import Format, export_chunks
+from metacortex.transfer.exporter import Format, export_chunks, of_shared_space
 from metacortex.transfer.importer import run_import
-from metacortex.transfer.items import DateOrder, Options
+from metacortex.transfer.items import DateOrder, Layout, Options
 from metacortex.transfer.report import Call, Report
 from metacortex.web.console.forms import commas, field, optional, wants_part
 from metacortex.web.console.gate import upload_limit
@@ -43,10 +43,11 @@ def download(visit: Visit) -> Response:
     if field("format") not in _DOWNLOADS:
         raise InvalidInput(f"Choose a format: {', '.join(_DOWNLOADS)}.")
     format, suffix, media_type = _DOWNLOADS[field("format")]
-    chunks = export_chunks(_calls(visit), format)
+    is_shared, call = bool(field("shared")), _calls(visit)
+    chunks = export_chunks(of_shared_space(call) if is_shared else call, format)
     # All that can be refused happens before the first chunk, while a page can still say so.
     first = next(chunks, b"")
-    name = f"metacortex-{to_iso(runtime().engine.clock())[:10]}.{suffix}"
+    name = f"metacortex-{'shared-' * is_shared}{to_iso(runtime().engine.clock())[:10]}.{suffix}"
     response = Response(chain([first], chunks), mimetype=media_type)
     response.headers["Content-Disposition"] = f'attachment; filename="{name}"'
     return response
@@ -62,6 +63,8 @@ def _import(visit: Visit) -> Report:
         date_order=next((each for each in get_args(DateOrder) if each == field("dates")), None),
         text_columns=tuple(commas(field("text_columns"))),
         date_column=optional("date_column"),
+        layout=next((each for each in get_args(Layout) if each == field("layout")), None),
+        encoding=optional("encoding"),
         bring_back=bool(field("bring_back")),
         name=file.filename,
     )
