@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 
 from metacortex.assistant.part import PART as ASSISTANT
-from metacortex.domain.access import Caller, Space
+from metacortex.domain.access import DEFAULT_SPACE, Caller, Space
 from metacortex.domain.documents import Document
 from metacortex.domain.errors import MetaCortexError, Misconfigured
 from metacortex.domain.times import Clock, system_clock
@@ -22,7 +22,9 @@ from metacortex.service.drain import drain
 from metacortex.service.enrich import ENRICH
 from metacortex.service.forget import EXPIRE
 from metacortex.service.identity import ModelBinding
+from metacortex.service.jobs import CLOCK_SLACK, follow_clock
 from metacortex.service.parts import Part
+from metacortex.service.tombstones import tombstones
 from metacortex.settings import Settings
 from metacortex.stores.base import Database
 from metacortex.tools.catalog import REGISTRY
@@ -33,9 +35,10 @@ WORKER_THREADS = 4
 # Jobs that other processes queued, or whose time has come, are noticed this often.
 POLL_SECONDS = 1.0
 FIRESTORE_POLL_SECONDS = 15.0
+PAUSED_SECONDS = 15.0
 STOP_SECONDS = 20.0
 
-_PARTS = (Part(jobs=(ENRICH, EXPIRE)), sessions.PART, ASSISTANT)
+_PARTS = (Part(jobs=(ENRICH, EXPIRE), on_erase=(tombstones,)), sessions.PART, ASSISTANT)
 
 logger = logging.getLogger("metacortex")
 
@@ -72,6 +75,7 @@ class Runtime:
         self.rejections = Rejections(database, clock)
         self.job_kinds = {kind.name: kind for part in _PARTS for kind in part.jobs}
         self.has_workers = False
+        self._clock_followed_at = 0
         self.engine = Engine(
             settings=settings,
             database=database,
@@ -129,10 +133,19 @@ class Runtime:
                 return
             waiting.clear()
             try:
+                self._follow_clock()
                 drain(self.engine, self.job_kinds, stopping=stop.is_set)
-            except MetaCortexError as error:
-                logger.warning("Background jobs are paused: %s", error)
-                stop.wait(FIRESTORE_POLL_SECONDS)
+            except Exception as error:
+                # Whatever it was, a worker that ended here would not be replaced.
+                trace = not isinstance(error, MetaCortexError)
+                logger.warning("Background jobs are paused: %s", error, exc_info=trace)
+                stop.wait(PAUSED_SECONDS)
+
+    def _follow_clock(self) -> None:
+        now = self.engine.clock()
+        if abs(now - self._clock_followed_at) >= CLOCK_SLACK:
+            follow_clock(self.engine.database.store(DEFAULT_SPACE), now)
+            self._clock_followed_at = now
 
 
 def check_tool_names(settings: Settings) -> None:

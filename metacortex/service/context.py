@@ -7,14 +7,14 @@ from threading import Event
 
 from metacortex.domain.access import Caller
 from metacortex.domain.documents import from_document
-from metacortex.domain.errors import InvalidInput, Misconfigured, Unavailable
+from metacortex.domain.errors import InvalidInput, MetaCortexError, Misconfigured, Unavailable
 from metacortex.domain.memory import Memory
 from metacortex.domain.times import Clock
 from metacortex.models.base import Chat, Embedder, Message, Prompt, Role
 from metacortex.service.audit import Trail, log_event
 from metacortex.service.identity import ModelBinding
 from metacortex.settings import Settings
-from metacortex.stores.base import Change, Database, Expect, Put, Row, Store, Version
+from metacortex.stores.base import Change, Database, Expect, Put, Row, Store, Version, get_one
 from metacortex.stores.tables.jobs import JOBS
 from metacortex.stores.tables.memories import MEMORIES
 
@@ -121,11 +121,23 @@ class Context:
             self.engine.binding.claim()
         now = self.now()
         event = self.trail.event_for(self.caller, now, changes)
-        store.commit([*_distinct(changes), event], durable=durable)
+        try:
+            store.commit([*_distinct(changes), event], durable=durable)
+        except Unavailable:
+            if not _has_landed(store, event):
+                raise
         self.trail.recorded = True
         log_event(event.data)
         if any(put.table is JOBS and put.data["due_at"] <= now for put in puts):
             self.engine.work_waiting.set()
+
+
+def _has_landed(store: Store, event: Put) -> bool:
+    """Perhaps only the store's reply was lost. A commit's own event is its receipt."""
+    try:
+        return get_one(store, event.table, event.id) is not None
+    except MetaCortexError:
+        return False
 
 
 def _distinct(changes: Sequence[Change]) -> list[Change]:

@@ -11,7 +11,7 @@ from metacortex.domain.errors import Conflict, MetaCortexError, RateLimited
 from metacortex.domain.times import DAY, SECOND
 from metacortex.service.audit import Trail, describe_error
 from metacortex.service.context import Context, Engine
-from metacortex.service.jobs import Job, JobKind, Outcome
+from metacortex.service.jobs import Job, JobKind, Outcome, waiting
 from metacortex.service.leases import Lease
 from metacortex.service.records import retrying
 from metacortex.stores.base import Change, Check, Delete, Put, Row, get_one, version_of
@@ -70,7 +70,7 @@ def _run(
     handler = kind.run if job.attempts <= kind.attempts else kind.give_up
     # `give_up` gets as many tries as the job itself had.
     if handler is None or job.attempts > 2 * kind.attempts:
-        lease.release(status="dead", due_at=ctx.now(), attempts=job.attempts - 1)
+        lease.release(status="dead", attempts=job.attempts - 1)
         return
     started = time.monotonic()
     try:
@@ -78,20 +78,20 @@ def _run(
             outcome = handler(ctx, job)
         _complete(ctx, lease, outcome)
     except Conflict:
-        lease.release(due_at=ctx.now(), attempts=job.attempts - 1)
+        lease.release(attempts=job.attempts - 1)
     except _BudgetSpent as spent:
-        lease.release(due_at=ctx.now() + spent.retry_after * SECOND, attempts=job.attempts - 1)
+        lease.release(spent.retry_after * SECOND, attempts=job.attempts - 1)
     except Exception as error:
         if deadline and deadline - started < _FAIR_SECONDS and time.monotonic() > deadline - 0.5:
             # It was only the end of a request's brief turn. The scheduler's is long enough.
-            lease.release(due_at=ctx.now() + kind.first_retry, attempts=job.attempts - 1)
+            lease.release(kind.first_retry, attempts=job.attempts - 1)
             return
         if not isinstance(error, MetaCortexError):
             logger.exception("The job %s failed", job.kind)
         ctx.trail.fail(ctx.home, caller, ctx.now(), error)
         wait = kind.first_retry * _BACKOFF ** ((job.attempts - 1) % kind.attempts)
         is_last = job.attempts == kind.attempts
-        lease.release(due_at=ctx.now() + (0 if is_last else wait), error=describe_error(error))
+        lease.release(0 if is_last else wait, error=describe_error(error))
 
 
 def _complete(ctx: Context, lease: Lease, outcome: Outcome) -> None:
@@ -105,7 +105,8 @@ def _complete(ctx: Context, lease: Lease, outcome: Outcome) -> None:
     elif outcome.again_at is None:
         ending = Delete(JOBS, row.id, row.version)
     else:
-        fresh = {"lease": None, "attempts": 0, "due_at": outcome.again_at}
+        now = ctx.now()
+        fresh = {"lease": None, "attempts": 0, **waiting(now, outcome.again_at - now)}
         ending = Put(JOBS, row.id, row.data | fresh, row.version)
     if outcome.changes:
         ctx.commit(ctx.home, [*outcome.changes, ending])

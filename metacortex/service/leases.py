@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from metacortex.domain.errors import Conflict, MetaCortexError
 from metacortex.domain.ids import new_id
 from metacortex.domain.times import SECOND, Clock
+from metacortex.service.jobs import waiting
 from metacortex.stores.base import Put, Row, Store, get_one
 from metacortex.stores.tables.jobs import JOBS
 
@@ -26,7 +27,7 @@ class Lease:
     def take(cls, store: Store, clock: Clock, row: Row) -> "Lease | None":
         """The attempt counts from here, so that a job that kills its worker also ends."""
         token = new_id()
-        held = {"lease": token, "due_at": clock() + LEASE, "attempts": row.data["attempts"] + 1}
+        held = {"lease": token, "attempts": row.data["attempts"] + 1, **waiting(clock(), LEASE)}
         try:
             store.commit([Put(JOBS, row.id, row.data | held, row.version)], durable=False)
         except Conflict:
@@ -39,11 +40,11 @@ class Lease:
     def holds(self, row: Row) -> bool:
         return row.data.get("lease") == self.token
 
-    def release(self, **changed: object) -> None:
+    def release(self, wait: int = 0, **changed: object) -> None:
         """Hand the job back, unless it has been queued anew or taken over."""
         row = self.row()
         if row and self.holds(row):
-            job = row.data | {"lease": None} | changed
+            job = row.data | {"lease": None} | waiting(self.clock(), wait) | changed
             with suppress(Conflict):
                 self.store.commit([Put(JOBS, row.id, job, row.version)])
 
@@ -62,5 +63,5 @@ class Lease:
         while not done.wait(_RENEW_SECONDS):
             with suppress(MetaCortexError):
                 if (row := self.row()) and self.holds(row):
-                    job = row.data | {"due_at": self.clock() + LEASE}
+                    job = row.data | waiting(self.clock(), LEASE)
                     self.store.commit([Put(JOBS, row.id, job, row.version)], durable=False)

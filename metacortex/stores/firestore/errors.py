@@ -83,4 +83,5 @@ def _domain_error(error: Exception, project: str | None, writing: bool) -> MetaC
             return Unavailable(
                 f"The Firestore quota of {project} is used up. Try later, or enable billing."
             )
-    return Unavailable(f"Firestore did not answer ({type(error).__name__}). Try again.")
+    doubt = ", and the change may or may not be stored" if writing else ""
+    return Unavailable(f"Firestore did not answer ({type(error).__name__}){doubt}. Try again.")

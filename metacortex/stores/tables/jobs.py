@@ -4,7 +4,11 @@ from metacortex.stores.shapes import Table, shape
 
 JOBS = Table(
     "jobs",
-    shapes=(shape("status", order="due_at"), shape("space", "status", order="due_at")),
+    shapes=(
+        shape("status", order="due_at"),
+        shape("space", "status", order="due_at"),
+        shape(order="waits_from"),
+    ),
     everywhere=True,
 )
 

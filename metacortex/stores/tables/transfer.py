@@ -7,8 +7,8 @@ from metacortex.stores.shapes import Table
 # conversation's or note's key: the items that it held.
 SOURCES = Table("sources")
 
-# By the id of each memory that came from a backup: the links that it is still to get. It describes
-# this store, so is not backed up.
+# By the id of each memory that came from a backup or was erased here: the links that it is still to
+# get. It describes this store, so is not backed up.
 RESTORED = Table("restored")
 
 TABLES = (SOURCES, RESTORED)
