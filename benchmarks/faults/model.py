@@ -1,0 +1,52 @@
+"""What a person would expect of their memories, as a dictionary. It shares no code with them."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Note:
+    text: str
+    topic: str
+    state: str
+    expires_at: int | None = None
+    successor: str | None = None
+    sources: tuple[str, ...] = ()
+    # The state that it comes back in.
+    lived_as: str = field(default="active", compare=False)
+    # What it said before each edit, by the revision that the edit ended.
+    earlier: dict[int, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def is_retired(self) -> bool:
+        return self.state == "deprecated"
+
+    def retire(self, successor: str | None) -> None:
+        if not self.is_retired:
+            self.lived_as = self.state
+        self.state, self.successor = "deprecated", successor or self.successor
+
+    def revive(self) -> None:
+        self.state, self.successor = self.lived_as, None
+
+
+class Model:
+    def __init__(self) -> None:
+        self.notes: dict[str, Note] = {}
+
+    def visible(self, now: int) -> list[str]:
+        return [id for id, n in self.notes.items() if n.expires_at is None or n.expires_at > now]
+
+    def chain(self, id: str | None) -> list[str]:
+        """The memory and its successors."""
+        return [id, *self.chain(self.notes[id].successor)] if id else []
+
+    def offspring(self, id: str) -> set[str]:
+        children = {child for child, note in self.notes.items() if id in note.sources}
+        return children.union(*map(self.offspring, children))
+
+    def erase(self, ids: set[str]) -> None:
+        for id, note in self.notes.items():
+            if id not in ids:
+                note.successor = next((s for s in self.chain(note.successor) if s not in ids), None)
+                note.sources = tuple(source for source in note.sources if source not in ids)
+        self.notes = {id: note for id, note in self.notes.items() if id not in ids}
