@@ -1,12 +1,15 @@
 """The tools over standard input and output, for a client that starts the server itself."""
 
 import logging
+import signal
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import anyio
 import mcp_types as types
+from anyio import to_thread
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
@@ -24,7 +27,7 @@ logger = logging.getLogger("metacortex")
 
 
 def serve_stdio(runtime: Runtime) -> None:
-    """Serve until the input ends. A thread may still be loading the model when this returns."""
+    """Serve until the input ends or SIGTERM comes. Threads may be left reading or loading."""
     server = build_server(runtime, OWNER, threaded=True)
     loading = threading.Thread(target=_load_model, args=(runtime,), daemon=True)
     with runtime.workers(_JOBS_STOP_SECONDS):
@@ -39,6 +42,30 @@ def _load_model(runtime: Runtime) -> None:
         logger.error("%s", error)
 
 
+class _Input:
+    """Lines of standard input, which SIGTERM ends. The SDK's own read cannot be interrupted."""
+
+    def __init__(self) -> None:
+        self._has_ended = False
+        self._reading = anyio.CancelScope()
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while not self._has_ended:
+            line = b""
+            with anyio.CancelScope() as self._reading:
+                line = await to_thread.run_sync(sys.stdin.buffer.readline, abandon_on_cancel=True)
+            if not line:
+                return
+            yield line.decode(errors="replace")
+
+    async def end_on_sigterm(self) -> None:
+        if sys.platform != "win32":
+            with anyio.open_signal_receiver(signal.SIGTERM) as signals:
+                async for _ in signals:
+                    self._has_ended = True
+                    self._reading.cancel()
+
+
 class _Relay:
     """Stands between the streams and the SDK, which drops unanswered requests as input ends."""
 
@@ -50,11 +77,15 @@ class _Relay:
     async def serve(self, server: Server[Any]) -> None:
         to_server, requests = anyio.create_memory_object_stream[SessionMessage | Exception]()
         answers, from_server = anyio.create_memory_object_stream[SessionMessage]()
-        async with stdio_server() as (stdin, stdout), anyio.create_task_group() as tasks:
-            tasks.start_soon(self._pass_in, stdin, to_server)
-            tasks.start_soon(self._pass_out, from_server, stdout)
-            async with answers:
-                await server.run(requests, answers, server.create_initialization_options())
+        lines: Any = _Input()
+        async with anyio.create_task_group() as watching:
+            watching.start_soon(lines.end_on_sigterm)
+            async with stdio_server(lines) as (stdin, stdout), anyio.create_task_group() as tasks:
+                tasks.start_soon(self._pass_in, stdin, to_server)
+                tasks.start_soon(self._pass_out, from_server, stdout)
+                async with answers:
+                    await server.run(requests, answers, server.create_initialization_options())
+            watching.cancel_scope.cancel()
 
     async def _pass_in(self, stdin: Any, to_server: Any) -> None:
         async with stdin, to_server:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
+import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.support.servers import METACORTEX
@@ -82,6 +83,27 @@ def test_a_model_that_never_loads_holds_up_neither_the_opening_nor_the_exit():
     answers = {answer["id"]: answer for answer in map(json.loads, rest.splitlines())}
     assert answers[3]["result"]["tools"]
     assert process.returncode == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM.")
+def test_sigterm_lets_a_call_in_flight_finish(local_embedder):
+    script = (
+        "import metacortex.web.stdio as stdio, metacortex.cli as cli\n"
+        "stdio.FINISH_SECONDS = 60; cli.main()"
+    )
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", script, "stdio"], **pipes) as process:
+        try:
+            # The write waits for the model, so the answer to the ping shows that it is in flight.
+            write = line(2, "tools/call", name="remember_context", arguments={"content": "Oak."})
+            process.stdin.write(OPENING + write + line(3, "ping"))
+            process.stdin.flush()
+            answers = [process.stdout.readline() for _ in range(2)]
+            process.terminate()
+            assert process.wait(60) == 0
+            assert b"created" in b"".join(answers) + process.stdout.read()
+        finally:
+            process.kill()
 
 
 def test_piped_requests_are_answered_and_a_projects_env_file_is_ignored(home):
