@@ -3,9 +3,13 @@
 import functions_framework
 from flask import Request, Response
 
-from metacortex.web.function import function_app
+from metacortex.process import loading, tune
 
-app = function_app()
+tune()
+with loading():
+    from metacortex.web.function import function_app
+
+    app = function_app()
 
 
 @functions_framework.http

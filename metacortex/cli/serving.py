@@ -11,6 +11,7 @@ from metacortex.domain.errors import Misconfigured
 from metacortex.domain.scope import Scope
 from metacortex.domain.times import MINUTE
 from metacortex.integrations import local_server
+from metacortex.process import loading
 from metacortex.runtime import DATABASE_FILE, Runtime, log_to_stderr
 from metacortex.service.proofs import Proof
 from metacortex.service.search import search
@@ -39,8 +40,9 @@ def serve(host: str, port: int) -> None:
         try:
             with closing(Runtime(settings.model_copy(update=resolved))) as runtime:
                 log_to_stderr()
-                _warm_up(runtime)
-                app = create_app(runtime)
+                with loading():
+                    _warm_up(runtime)
+                    app = create_app(runtime)
                 say(_greeting(runtime.settings, generated, _console_link(runtime)))
                 with runtime.workers():
                     run_server(app, listener)

@@ -1,9 +1,6 @@
 """Embeddings from an ONNX model on this machine."""
 
-import contextlib
-import ctypes
 import os
-import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +17,7 @@ from metacortex.models.layout import TOKENIZER, read_layout
 from metacortex.models.once import Once
 from metacortex.models.texts import encodable, prefixes_for
 from metacortex.models.vectors import unit_vector
+from metacortex.process import return_freed_memory
 from metacortex.recall.records import Embedding, Vector
 from metacortex.settings.models import ModelSettings
 
@@ -77,7 +75,7 @@ class _Encoder:
         self._slots = threading.Semaphore(LOCAL_RUNS_AT_ONCE)
         self._session = _open_session(files)
         self._tokenizer = _open_tokenizer(files, self._window)
-        _return_freed_memory()
+        return_freed_memory()  # Loading leaves about 12 MB free.
         self._inputs = {node.name: _INTEGERS.get(node.type) for node in self._session.get_inputs()}
         if unknown := sorted(self._inputs.keys() - _INPUTS):
             raise Misconfigured(
@@ -155,13 +153,6 @@ def _open_session(files: ModelFiles) -> Any:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:
         raise Misconfigured(f"Cannot load {path}; it may be damaged or cut off. {error}") from None
-
-
-def _return_freed_memory() -> None:
-    """Loading leaves about 12 MB free that glibc would keep."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError, AttributeError):  # another C library
-            ctypes.CDLL(None).malloc_trim(0)
 
 
 def _open_tokenizer(files: ModelFiles, window: int) -> "Tokenizer":

@@ -21,14 +21,19 @@ def word_vectors(embedding: Embedding, stretches: Sequence[Stretch]) -> tuple[Ve
     if tokens is None:
         return np.zeros((0, len(embedding.vector)), np.float32), []
     ends = [end for _, end in embedding.spans]
-    members = np.zeros((len(stretches), len(tokens)), np.float32)
-    read = []
+    firsts, lasts, read = [], [], []
     for at, (_, start, end) in enumerate(stretches):
         first = bisect_left(ends, start + 1)
         if first < len(ends):
-            members[at, first : bisect_left(ends, end) + 1] = 1
+            firsts.append(first)
+            lasts.append(min(bisect_left(ends, end) + 1, len(ends)))
             read.append(at)
-    return members[read] @ tokens, read
+    vectors = tokens[firsts]
+    # Most words are one token. A product of matrices would wake OpenBLAS's threads.
+    for row, (first, last) in enumerate(zip(firsts, lasts, strict=True)):
+        if last > first + 1:
+            vectors[row] = tokens[first:last].sum(axis=0)
+    return vectors, read
 
 
 def pack_signs(vectors: Vector) -> bytes:

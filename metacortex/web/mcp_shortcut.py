@@ -1,4 +1,4 @@
-"""A plain, valid `tools/call`, answered without the MCP SDK.
+"""A plain, valid `tools/call` or `ping`, answered without the MCP SDK.
 
 Importing the SDK takes longer than all else that a new instance does, and most requests that start
 one are tool calls. Whatever is in any way unusual is left to the SDK, which words every refusal.
@@ -22,8 +22,10 @@ _MCP = "io.modelcontextprotocol/"
 
 
 def answer_plain_call(runtime: Runtime, caller: Caller, body: bytes) -> Response | None:
-    message = _plain_call(body)
-    if message is None:
+    message = _message(body)
+    if _is_plain_ping(message):
+        return _reply(message, {})
+    if not _is_plain_call(message):
         return None
     name, arguments = message["params"]["name"], message["params"].get("arguments", {})
     tool = runtime.registry.tools.get(name)
@@ -41,6 +43,10 @@ def answer_plain_call(runtime: Runtime, caller: Caller, body: bytes) -> Response
             "version": runtime.settings.service_version,
         }
         result |= {"resultType": "complete", "_meta": {f"{_MCP}serverInfo": server}}
+    return _reply(message, result)
+
+
+def _reply(message: Document, result: Document) -> Response:
     reply = to_json({"jsonrpc": "2.0", "id": message["id"], "result": result})
     return Response(reply.encode(errors="backslashreplace"), mimetype="application/json")
 
@@ -49,25 +55,37 @@ def _result(text: str, *, is_error: bool) -> Document:
     return {"content": [{"type": "text", "text": text}], "isError": is_error}
 
 
-def _plain_call(body: bytes) -> Document | None:
+def _message(body: bytes) -> Document:
+    """Empty unless it is a request with nothing but the usual members."""
     if request.mimetype != "application/json":
-        return None
+        return {}
     try:
         message: Document = pydantic_core.from_json(body)
     except ValueError:
-        return None
+        return {}
     match message:
-        case {"jsonrpc": "2.0", "method": "tools/call", "id": id, "params": {"name": str(name)}}:
-            params = message["params"]
-            is_plain = (
-                len(message) == 4
-                and type(id) in (int, str)
-                and params.keys() <= {"name", "arguments", "_meta"}
+        case {"jsonrpc": "2.0", "id": id} if type(id) in (int, str):
+            return message if message.keys() <= {"jsonrpc", "id", "method", "params"} else {}
+    return {}
+
+
+def _is_plain_ping(message: Document) -> bool:
+    return (
+        message.get("method") == "ping"
+        and message.get("params", {}) == {}
+        and request.headers.get("MCP-Protocol-Version") in HANDSHAKE_REVISIONS
+    )
+
+
+def _is_plain_call(message: Document) -> bool:
+    match message:
+        case {"method": "tools/call", "params": {"name": str(name)} as params}:
+            return (
+                params.keys() <= {"name", "arguments", "_meta"}
                 and isinstance(params.get("arguments", {}), dict)
                 and _fits_its_revision(name, params.get("_meta", {}))
             )
-            return message if is_plain else None
-    return None
+    return False
 
 
 def _fits_its_revision(name: str, meta: Any) -> bool:

@@ -21,9 +21,9 @@ def both(laptop, monkeypatch):
     """Whether the shortcut took the call, after checking that the SDK answers alike."""
     laptop.remember("Die Schleuse ist grün. 水門")
 
-    def send(headers, params, id=7):
-        params = {"name": "list_context", **params}
-        message = {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}
+    def send(headers, params, id=7, method="tools/call"):
+        params = {"name": "list_context", **params} if method == "tools/call" else params
+        message = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
         replies, taken = [], []
 
         def shortcut(*given):
@@ -47,6 +47,7 @@ def test_a_plain_call_of_any_revision_is_answered_as_the_sdk_does(both):
         assert both(headers, {"_meta": meta})
         assert both(headers, {"_meta": meta | {"progressToken": 1, "app/trace": "x"}}, id="a")
         assert both(headers, {"_meta": meta, "arguments": {"limit": -1}})
+        assert both(headers, {}, method="ping") == (not meta)
 
 
 def test_anything_unusual_is_left_to_the_sdk(both):

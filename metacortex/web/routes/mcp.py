@@ -1,7 +1,13 @@
 """The MCP endpoints."""
 
+from collections.abc import Callable
+from functools import cache
+
 from flask import Blueprint, Response
 
+from metacortex.domain.access import Caller
+from metacortex.process import loading
+from metacortex.runtime import Runtime
 from metacortex.web.gate import admit_mcp, read_body
 from metacortex.web.mcp_shortcut import answer_plain_call
 from metacortex.web.state import runtime
@@ -19,7 +25,12 @@ def endpoint(profile_id: str | None = None) -> Response:
     body = read_body(caller)
     if (reply := answer_plain_call(runtime(), caller, body)) is not None:
         return reply
-    # The SDK is the heaviest import there is, and most routes never need it.
-    from metacortex.web.mcp_bridge import answer
+    return _sdk()(runtime(), caller, body)
 
-    return answer(runtime(), caller, body)
+
+@cache
+def _sdk() -> Callable[[Runtime, Caller, bytes], Response]:
+    """The SDK is the heaviest import there is, and most routes never need it."""
+    with loading():
+        from metacortex.web.mcp_bridge import answer
+    return answer
