@@ -1,4 +1,4 @@
-"""How far SQLite and Firestore give the same results on the same data. See docs/recall.md.
+"""How far SQLite and Firestore give the same results on the same data. See docs/benchmarks.md.
 
 python -m benchmarks.agreement DATA --emulator HOST:PORT [--only locomo/30]
 """

@@ -1,4 +1,4 @@
-"""Recall of evidence turns, through a real server and the official MCP client. See docs/recall.md.
+"""Recall of evidence turns, through a server and the official MCP client. See docs/benchmarks.md.
 
 python -m benchmarks.recall DATA [--only locomo/26] [--emulator HOST:PORT]
 """
@@ -17,7 +17,6 @@ from tempfile import TemporaryDirectory
 from benchmarks import harness
 from benchmarks.conversations import Conversation, Question, load
 from benchmarks.harness import Server
-from metacortex.domain.limits import CONTENT_CHARS
 
 MODES = ("plain", "conversation")
 DEPTHS = (1, 5, 10)
@@ -35,10 +34,8 @@ async def store(server: Server, conversation: Conversation, mode: str) -> dict[s
                 "speaker": turn.speaker,
                 "occurred_at": turn.occurred_at and turn.occurred_at.isoformat(),
             }
-            # One message of BEAM is over the limit, with a long tail of blanks.
-            content = turn.text[:CONTENT_CHARS]
             stored = await tools.call(
-                "remember_context", content=content, **(told if mode == "conversation" else {})
+                "remember_context", content=turn.text, **(told if mode == "conversation" else {})
             )
             turns.setdefault(stored["item"]["id"], turn.id)
     return turns

@@ -1,4 +1,4 @@
-"""The best score of questions that a store can answer, and of others. See docs/recall.md.
+"""The best score of questions that a store can answer, and of others. See docs/benchmarks.md.
 
 python -m benchmarks.scores DATA
 """
