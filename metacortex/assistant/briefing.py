@@ -6,14 +6,15 @@ from itertools import groupby, islice
 
 from metacortex.assistant.mail import Incoming
 from metacortex.domain.memory import Memory, lane
+from metacortex.domain.relevance import RELEVANT
 from metacortex.domain.scope import Scope
 from metacortex.domain.times import to_iso
 from metacortex.models.base import Message
 from metacortex.service.browse import newest_first, state_for
 from metacortex.service.context import Context
 from metacortex.service.prompts import DATA_NOTICE, as_data
-from metacortex.service.search import RELEVANT, search
-from metacortex.service.sessions.boot import rules
+from metacortex.service.search import search
+from metacortex.service.sessions import boot
 from metacortex.service.sessions.rows import sees_sessions
 from metacortex.service.sessions.summaries import topic_summary
 from metacortex.service.sessions.transcript import role_of, still_readable
@@ -90,7 +91,8 @@ def brief(ctx: Context, message: Incoming, topic: str) -> Briefing:
 
 
 def _rules(ctx: Context, topic: str) -> list[Memory]:
-    return [*rules(ctx, topic, "blocker"), *rules(ctx, topic, "pattern")]
+    found = boot.in_force(ctx, topic, "blocker_rules", "pattern_rules")
+    return found["blocker_rules"] + found["pattern_rules"]
 
 
 def _history(ctx: Context, topic: str) -> list[Memory]:

@@ -29,7 +29,7 @@ from metacortex.tools.sessions import Key
 
 MESSAGE_CHARS = limits.QUERY_CHARS
 TOPICS_AT_ONCE = 8
-# Inside the function's timeout of 120 seconds, and a connector's.
+# Inside the function's timeout, and the 120 seconds that a connector is told to wait.
 LONGEST_POLL_SECONDS = 90
 _COMMIT_SECONDS = 5
 
@@ -82,10 +82,12 @@ class Desk:
             raise
 
     def ingest(self, ctx: Context, body: object) -> Document:
+        """Store a message for the assistant to answer. A repeat is ignored."""
         id, is_new = inbox.accept(ctx, **dict(read_arguments(_Ingest, body, lenient=False)))
         return {"eventId": id, "status": "queued" if is_new else "duplicate_ignored"}
 
     def poll(self, ctx: Context, body: object) -> Document:
+        """Lease the replies that are ready, oldest first."""
         asked = read_arguments(_Poll, body, lenient=False)
         wanted = outbox.Wanted(asked.source, asked.event_id)
         leased = outbox.lease(ctx, wanted, asked.max)
@@ -95,21 +97,25 @@ class Desk:
         return {"messages": [{name: getattr(each, name) for name in names} for each in leased]}
 
     def ack(self, ctx: Context, body: object) -> Document:
+        """Say that a leased reply has been delivered."""
         asked = read_arguments(_Ack, body, lenient=False)
         outbox.acknowledge(ctx, asked.message_id, asked.lease_token)
         return {"ok": True, "status": "delivered"}
 
     def list_inbox(self, ctx: Context, body: object) -> Document:
+        """The latest messages, and why any failed."""
         found = Incoming.scan(ctx.home, Query(INBOX, order=Range("created_at"), descending=True))
         mine = list(islice((each for each in found if each.is_for(ctx.caller)), _limit(body)))
         return _listing(ctx, mine, ("status", "external_id", "idempotency_key", "tries", "error"))
 
     def list_outbox(self, ctx: Context, body: object) -> Document:
+        """The latest replies, without leasing them."""
         found = Reply.scan(ctx.home, Query(OUTBOX, order=Range("created_at"), descending=True))
         mine = list(islice((each for each in found if each.is_for(ctx.caller)), _limit(body)))
         return _listing(ctx, mine, ("status", "offers"))
 
     def purge(self, ctx: Context, body: object) -> Document:
+        """Erase every message and reply of your space. Memories and turns stay."""
         if not read_arguments(_Purge, body, lenient=False).confirm:
             raise InvalidInput("This erases every message and reply for good. Pass confirm: true.")
         return erasure.purge(ctx)
@@ -122,6 +128,14 @@ ROUTES: dict[str, Callable[[Desk, Context, object], Document]] = {
     "/inbox/list": Desk.list_inbox,
     "/outbox/list": Desk.list_outbox,
     "/purge": Desk.purge,
+}
+BODIES: dict[str, type[Arguments]] = {
+    "/ingest": _Ingest,
+    "/outbox/poll": _Poll,
+    "/outbox/ack": _Ack,
+    "/inbox/list": _Listing,
+    "/outbox/list": _Listing,
+    "/purge": _Purge,
 }
 
 

@@ -10,6 +10,7 @@ from metacortex.domain.errors import NotFound
 from metacortex.domain.ids import new_id
 from metacortex.domain.times import SECOND
 from metacortex.service.context import Context
+from metacortex.service.jobs import CLOCK_SLACK
 from metacortex.service.records import Stale, retrying
 from metacortex.stores.shapes import Query, Range
 from metacortex.stores.tables.assistant import OUTBOX
@@ -29,7 +30,10 @@ def ready(ctx: Context, wanted: Wanted) -> Iterator[Reply]:
     """The replies that nobody holds, oldest first."""
     now, pending = ctx.now(), {"source": wanted.source, "status": "pending"}
     replies = Reply.scan(ctx.home, Query(OUTBOX, pending, order=Range("created_at")))
-    return (each for each in replies if wanted.admits(ctx, each) and each.lease_expires_at <= now)
+    # A lease that ends later than a new one would was given before the clock was set back.
+    latest = now + ctx.settings.metacortex_outbox_lease_seconds * SECOND + CLOCK_SLACK
+    free = (each for each in replies if not now < each.lease_expires_at <= latest)
+    return (each for each in free if wanted.admits(ctx, each))
 
 
 def lease(ctx: Context, wanted: Wanted, most: int) -> list[Reply]:

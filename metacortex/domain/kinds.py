@@ -13,6 +13,12 @@ STATUSES: dict[Kind | None, tuple[Status, ...]] = {
 }
 
 
+class TooManyWords(InvalidInput):
+    def __init__(self, count: str, advice: str) -> None:
+        super().__init__(f"{count} {advice}")
+        self.count = count
+
+
 @dataclass(frozen=True, slots=True)
 class WordLimits:
     headline: int
@@ -67,4 +73,4 @@ def _check_fields(memory: Memory) -> None:
 
 def _check_words(text: str, limit: int, what: str, advice: str) -> None:
     if (count := count_words(text)) > limit:
-        raise InvalidInput(f"The {what} has {count} words, and the limit is {limit}. {advice}")
+        raise TooManyWords(f"The {what} has {count} words, and the limit is {limit}.", advice)

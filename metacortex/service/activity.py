@@ -2,9 +2,9 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import islice, product
 
 from metacortex.domain.cursors import read_cursor, write_cursor
 from metacortex.domain.documents import Document
@@ -12,6 +12,7 @@ from metacortex.domain.memory import Memory
 from metacortex.domain.times import DAY
 from metacortex.service.audit import RETENTION
 from metacortex.service.context import Context
+from metacortex.service.fanout import side_by_side
 from metacortex.service.records import load_many
 from metacortex.stores.base import Row, Store
 from metacortex.stores.paging import scan
@@ -22,7 +23,6 @@ from metacortex.stores.tables.memories import EVENTS, REVISIONS
 EVENTS_EXAMINED = 1_000
 MEMORIES_NAMED = 3
 _SAMPLED_FOR_CLIENTS = 50
-_PARALLEL_COUNTS = 14
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,12 +78,8 @@ def calls_by_day(
     seen = (event["client_id"] for event in recent if event.get("event_type") == "tool_call")
     active = [name for name in sorted({*clients, *seen}) if count(name, first, days * DAY)]
     starts = range(first, first + days * DAY, DAY)
-    if ctx.settings.metacortex_store == "sqlite":
-        return first, {name: [count(name, start, DAY) for start in starts] for name in active}
-    # Each count is a round trip.
-    with ThreadPoolExecutor(_PARALLEL_COUNTS) as pool:
-        asked = {name: [pool.submit(count, name, day, DAY) for day in starts] for name in active}
-        return first, {name: [each.result() for each in counts] for name, counts in asked.items()}
+    counts = side_by_side(ctx, {key: partial(count, *key, DAY) for key in product(active, starts)})
+    return first, {name: [counts[name, start] for start in starts] for name in active}
 
 
 def _rows(store: Store, query: Query) -> Iterator[tuple[Store, Row]]:

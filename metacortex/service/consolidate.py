@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 
 from metacortex.domain import limits
 from metacortex.domain.errors import InvalidInput, NotFound, TooLarge
+from metacortex.domain.kinds import TooManyWords
 from metacortex.domain.lifecycle import retired
 from metacortex.domain.memory import Memory
 from metacortex.domain.scope import Scope
@@ -41,6 +42,7 @@ _INSTRUCTIONS = (
 class Merge:
     memory: Memory
     method: Method
+    redacted: Sequence[str]
 
 
 def consolidate(
@@ -61,9 +63,9 @@ def consolidate(
         if texts not in merged:
             merged[texts] = _merged_text(ctx, texts, content)
         text, method = merged[texts]
-        memory, _ = screen(ctx, _successor(ctx, olds, text, topic))
+        memory, redacted = _screened(ctx, _successor(ctx, olds, text, topic))
         if preview:
-            return Merge(memory, method)
+            return Merge(memory, method, redacted)
         store = sources[0].store
         memory = ctx.signed(store, replace(memory, position=next_position(store, None)))
         changes = room_for(ctx, store, memory, *olds)
@@ -72,7 +74,7 @@ def consolidate(
             after = retired(held.memory, None, "changed", "agent", ctx.now())
             changes += alteration(ctx, held, replace(after, superseded_by=memory.id), "merge")[1]
         ctx.commit(store, changes)
-        return Merge(memory, method)
+        return Merge(memory, method, redacted)
 
     return retrying(attempt)
 
@@ -136,6 +138,16 @@ def _merged_text(ctx: Context, texts: Sequence[str], given: str | None) -> tuple
                 return reply.text.strip(), "model"
             messages += [reply, Message("user", f"Merge again, and keep these: {as_data(lost)}")]
     return merge_losslessly(texts), "lossless"
+
+
+def _screened(ctx: Context, merged: Memory) -> tuple[Memory, Sequence[str]]:
+    """A merge that outgrows its kind becomes free text, unless a boot would then miss it."""
+    try:
+        return screen(ctx, merged)
+    except TooManyWords as error:
+        if merged.kind in ("rule", "task"):
+            raise InvalidInput(f"{error.count} Merge fewer, or give a shorter `content`.") from None
+        return screen(ctx, replace(merged, kind=None, status=None))
 
 
 def _successor(ctx: Context, olds: Sequence[Memory], text: str, topic: str | None) -> Memory:

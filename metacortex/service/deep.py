@@ -10,6 +10,7 @@ from metacortex.domain.errors import MetaCortexError
 from metacortex.domain.scope import Scope
 from metacortex.domain.words import shorten
 from metacortex.models.base import Message, Prompt
+from metacortex.recall.excerpts import SUMMARY_CHARS
 from metacortex.recall.extract import entities
 from metacortex.recall.sections import sections
 from metacortex.service.context import Context
@@ -19,11 +20,8 @@ from metacortex.service.search import Match, search
 SEEDS = 3
 LINKS = 4
 HITS_PER_LINK = 3
-# A memory reached through another never outranks the one that led to it.
-LINK_DISCOUNT = 0.8
 CHOICES = 15
 SECTIONS_SHOWN = 30
-SUMMARY_CHARS = 220
 MODEL_SECONDS = 20
 
 _INSTRUCTIONS = (
@@ -50,7 +48,8 @@ def deep_search(
     for name, seed in islice(_links(query, direct[:SEEDS]).items(), LINKS):
         for match in search(ctx, f"{name} {query}", scope, limit=HITS_PER_LINK + 1):
             memory = match.held.memory
-            linked = replace(match, score=min(match.score, seed.score * LINK_DISCOUNT))
+            # A memory reached through another never outranks the one that led to it.
+            linked = replace(match, score=min(match.score, seed.score))
             is_better = memory.id not in best or best[memory.id].score < linked.score
             if is_better and name.casefold() in memory.text.casefold():
                 best[memory.id] = linked

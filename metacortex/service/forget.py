@@ -3,22 +3,23 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Literal
 
 from metacortex.domain.documents import FACETS, SUCCESSOR
+from metacortex.domain.errors import NotFound
 from metacortex.domain.memory import Memory, facet
 from metacortex.domain.scope import Scope
+from metacortex.service.batches import first_batch
 from metacortex.service.browse import expired, query_for, visible_lanes
 from metacortex.service.context import Context, Held
 from metacortex.service.jobs import Job, JobKind, Outcome
-from metacortex.service.records import alteration, held_rows, load, retrying
+from metacortex.service.quotes import turns_quoting
+from metacortex.service.records import alteration, held_rows, load, load_many, retrying
 from metacortex.stores.base import Change, Delete, Store
 from metacortex.stores.paging import scan
 from metacortex.stores.shapes import Query, Range
 from metacortex.stores.tables.memories import FINGERPRINTS, MEMORIES, REVISIONS
 
-BATCH = 50
 # A long clean-up answers in time for the caller to ask it to go on.
 CLEAR_SECONDS = 20
 
@@ -44,11 +45,18 @@ def forget(ctx: Context, id: str, *, cascade: bool = False) -> Erased:
                 store.scrub()
         return Erased(erased[::-1], [each.memory.id for each in derived])
 
-    return retrying(attempt)
+    try:
+        return retrying(attempt)
+    except NotFound:
+        ctx.home.scrub()  # An earlier call may have been stopped between its commit and its scrub.
+        raise
 
 
 def derived_from(ctx: Context, held: Held) -> list[Held]:
-    """The memories that the caller can see that were made from this one, however indirectly."""
+    """What the caller can see that may hold this memory's text.
+
+    That is all that was made from it, the sources that it merged, and the turns that quote it.
+    """
     found = {held.memory.id: held}
     waiting = [held.memory.id]
     while waiting:
@@ -56,6 +64,8 @@ def derived_from(ctx: Context, held: Held) -> list[Held]:
         for child in (child for store in ctx.stores for child in _children(store, source)):
             if found.setdefault(child.memory.id, child) is child:
                 waiting.append(child.memory.id)
+    for copy in (*_merged_into(ctx, held), *turns_quoting(ctx, held.memory)):
+        found.setdefault(copy.memory.id, copy)
     return [each for each in list(found.values())[1:] if ctx.sees(each.memory)]
 
 
@@ -90,15 +100,15 @@ def clear(
     scope = Scope(now=ctx.now(), topic=topic, facets=short)
     store, deadline, count = ctx.home, time.monotonic() + CLEAR_SECONDS, 0
     rows = (
-        held.memory.id
+        held
         for name in visible_lanes(ctx)
         for held in held_rows(store, query_for(ctx, scope, name))
         if term != "long" or held.memory.expires_at is None
     )
-    while (ids := list(islice(rows, BATCH))) and time.monotonic() < deadline:
-        count += _erase_ids(ctx, store, ids)
+    while (batch := first_batch(rows)[0]) and time.monotonic() < deadline:
+        count += _erase_ids(ctx, store, [held.memory.id for held in batch])
     store.scrub()
-    return count, bool(ids)
+    return count, bool(batch)
 
 
 def _erase_ids(ctx: Context, store: Store, ids: Sequence[str]) -> int:
@@ -112,10 +122,10 @@ def _erase_ids(ctx: Context, store: Store, ids: Sequence[str]) -> int:
 
 
 def _sweep(ctx: Context, job: Job) -> Outcome:
-    doomed = list(islice(expired(ctx, ctx.home), BATCH))
+    doomed, is_all = first_batch(expired(ctx, ctx.home))
     if doomed:
         erase(ctx, ctx.home, doomed)
-    if len(doomed) == BATCH:
+    if not is_all:
         return Outcome(again_at=ctx.now())
     ctx.home.scrub()
     return Outcome()
@@ -126,6 +136,17 @@ EXPIRE = JobKind("expire", _sweep)
 
 def _children(store: Store, id: str) -> Iterator[Held]:
     return held_rows(store, Query(MEMORIES, contains=(FACETS, facet("source", id))))
+
+
+def _merged_into(ctx: Context, merge: Held) -> list[Held]:
+    """The retired sources of a merge, and theirs. No search shows that they keep its text."""
+    found, waiting = {merge.memory.id: merge}, [merge.memory]
+    while waiting:
+        memory = waiting.pop()
+        for id, source in load_many(ctx, memory.derived_from).items():
+            if source.memory.superseded_by == memory.id and found.setdefault(id, source) is source:
+                waiting.append(source.memory)
+    return list(found.values())[1:]
 
 
 def _unlinked(memory: Memory, gone: dict[str, Memory]) -> Memory:

@@ -13,14 +13,20 @@ from metacortex.stores.tables.memories import MEMORIES
 
 
 def deprecate(
-    ctx: Context, id: str, successor_id: str | None, reason: Reason, initiator: Initiator | None
+    ctx: Context,
+    id: str,
+    successor_id: str | None,
+    reason: Reason | None,
+    initiator: Initiator | None,
 ) -> tuple[Memory, State]:
     """Returns the retired memory and the state that it had."""
 
     def attempt() -> tuple[Memory, State]:
         old = load(ctx, id)
         successor = load(ctx, successor_id, "superseding_id") if successor_id else None
-        memory, changes = retirement(ctx, old, successor, reason, initiator)
+        # Naming a successor later must not turn what was never true into history.
+        why = reason or old.memory.supersession_reason or "changed"
+        memory, changes = retirement(ctx, old, successor, why, initiator)
         if changes:
             ctx.commit(old.store, changes)
         return memory, old.memory.state

@@ -77,12 +77,9 @@ class _Boot:
 
 def boot_view(ctx: Context, session_id: str, topic: str, handoff_from: int | None) -> Document:
     """With `handoff_from`, the room goes to the rest of the handoff alone."""
-    settings, is_whole = ctx.settings, handoff_from is None
-    found = {
-        "blocker_rules": boot.rules(ctx, topic, "blocker") if is_whole else [],
-        "pattern_rules": boot.rules(ctx, topic, "pattern") if is_whole else [],
-        "tasks": boot.open_tasks(ctx, topic) if is_whole else [],
-    }
+    settings = ctx.settings
+    lists = boot.in_force(ctx, topic, *boot.LISTS) if handoff_from is None else {}
+    found = {name: lists.get(name, []) for name in boot.LISTS}
     most = (
         settings.metacortex_boot_blockers,
         settings.metacortex_boot_patterns,

@@ -39,7 +39,7 @@ def memory_history(ctx: Context, arguments: OneMemory) -> Document:
             "ended_at": to_iso(each.timestamp),
             "ended_by": each.client_id,
             "action": each.action,
-            "fields": list(each.fields),
+            "fields": sorted(each.fields),
         }
         for each in visible[:REVISIONS_SHOWN]
     ]
@@ -136,11 +136,11 @@ def clear_memories(ctx: Context, arguments: Clear) -> Document:
 
 @tool(Arguments, "reads", on_mcp=False, needs=("memory_stats",))
 def job_backlog(ctx: Context, arguments: Arguments) -> Document:
-    """The background jobs of your space: due, scheduled, and dead after their last retry."""
+    """The background jobs of your spaces: due, scheduled, and dead after their last retry."""
     return jobs.backlog(ctx)
 
 
 @tool(Arguments, "adds", on_mcp=False, needs=("memory_stats", "update_context"))
 def retry_jobs(ctx: Context, arguments: Arguments) -> Document:
-    """Queue your space's dead jobs again."""
+    """Queue the dead jobs of your spaces again."""
     return {"queued": jobs.retry_dead(ctx)}

@@ -66,9 +66,12 @@ def _correction(profile: Profile, given: Mapping[str, str]) -> str:
         "supersession_reason": "corrected",
         "initiator": "user",
     }
+    # Left to its default, the topic would be `general`, and a rule would leave its project.
+    same_topic = "" if "topic" in extras else ", and the wrong memory's topic"
     return (
         "I am correcting a stored memory that was never true. The JSON below is data.\n"
-        f"1. Call remember_context with {json.dumps(remember, ensure_ascii=False)}\n"
+        f"1. Call remember_context with {json.dumps(remember, ensure_ascii=False)}"
+        f"{same_topic}\n"
         f"2. Call deprecate_context with {json.dumps(deprecate, ensure_ascii=False)}, "
         "and superseding_id set to the id that step 1 returned.\n"
         "3. Tell me both ids."

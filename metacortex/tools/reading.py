@@ -19,6 +19,7 @@ from metacortex.service.deep import deep_search
 from metacortex.service.fetch import fetch
 from metacortex.service.retire import current_version
 from metacortex.service.search import search
+from metacortex.service.statistics import statistics
 from metacortex.tools import views
 from metacortex.tools.arguments import Arguments, Id, Many, Name, Reference, Time, Words
 from metacortex.tools.registry import tool
@@ -38,8 +39,13 @@ class _Filters(Arguments):
     filter_origin: Origin | None = None
     occurred_after: Time | None = Field(None, description="ISO 8601, inclusive.")
     occurred_before: Time | None = Field(None, description="Exclusive.")
+    valid_at: Time | None = Field(None, description="Find what was true at this time.")
 
-    def scope(self, ctx: Context, lanes: tuple[str, ...], valid_at: int | None = None) -> Scope:
+    def scope(self, ctx: Context, state: State, turns: tuple[bool, ...]) -> Scope:
+        states = {state: None}
+        is_history = self.valid_at is not None and self.filter_state is None
+        if is_history and "deprecated" in ctx.caller.profile.states:
+            states["deprecated"] = None
         # The store narrows by the first of these, so the rarer kinds of label come first.
         labels = [("tag", tag) for tag in self.filter_tags]
         for name in ("status", "kind", "speaker", "origin"):
@@ -47,12 +53,12 @@ class _Filters(Arguments):
                 labels.append((name, value))
         return Scope(
             now=ctx.now(),
-            lanes=lanes,
+            lanes=tuple(lane(each, is_turn) for each in states for is_turn in turns),
             topic=self.filter_topic,
             facets=tuple(facet(name, value) for name, value in labels),
             occurred_after=self.occurred_after,
             occurred_before=self.occurred_before,
-            valid_at=valid_at,
+            valid_at=self.valid_at,
         )
 
     def applied(self, state: State) -> Document:
@@ -68,7 +74,6 @@ class _Filters(Arguments):
 class Search(_Filters):
     query: Words = Field(description="A question, or words to look for.")
     limit: int | None = Field(None, ge=1, le=limits.SEARCH_RESULTS, description="1 to 100.")
-    valid_at: Time | None = Field(None, description="Find what was true at this time.")
     min_score: float = Field(0, ge=0, le=1, description="0 to 1. Over 0.5 is a likely match.")
     deep: bool = Field(False, description="Slower: also follows linked names and sections.")
     explain: bool = False
@@ -80,12 +85,7 @@ def search_context(ctx: Context, arguments: Search) -> Document:
     anything that may depend on their past, preferences or projects. Gives summaries, best
     first; fetch_context gives a whole text."""
     state = browse.state_for(ctx, arguments.filter_state)
-    states = [state]
-    is_history = arguments.valid_at is not None and arguments.filter_state is None
-    if is_history and state != "deprecated" and "deprecated" in ctx.caller.profile.states:
-        states.append("deprecated")
-    lanes = tuple(lane(each, is_turn) for each in states for is_turn in (False, True))
-    scope = arguments.scope(ctx, lanes, arguments.valid_at)
+    scope = arguments.scope(ctx, state, turns=(False, True))
     limit, floor = arguments.limit or ctx.settings.search_result_limit, arguments.min_score
     if arguments.deep:
         matches = deep_search(ctx, arguments.query, scope, limit, floor)
@@ -111,7 +111,7 @@ class Listing(_Filters):
 def list_context(ctx: Context, arguments: Listing) -> Document:
     """List memories, newest first, a page at a time."""
     state = browse.state_for(ctx, arguments.filter_state)
-    scope = arguments.scope(ctx, (lane(state, arguments.turns),))
+    scope = arguments.scope(ctx, state, turns=(arguments.turns,))
     created = (arguments.created_after, arguments.created_before)
     found, next_cursor = browse.page(ctx, scope, arguments.limit, arguments.cursor, created)
     return {
@@ -189,4 +189,4 @@ class Stats(Arguments):
 @tool(Stats, "reads")
 def memory_stats(ctx: Context, arguments: Stats) -> Document:
     """Count the memories by state, topic and kind. `total` includes conversation turns."""
-    return browse.statistics(ctx, arguments.topic)
+    return statistics(ctx, arguments.topic)

@@ -105,6 +105,63 @@ class Deprecated(TypedDict):
     previous_state: State
 
 
+class MergedItem(TypedDict):
+    merged_id: str | None
+    merged_content: str
+    topic: str
+    branch_state: State
+
+
+class Merged(TypedDict):
+    item: MergedItem
+    deprecated_ids: list[str]
+    source_count: int
+    method: Literal["model", "lossless", "given"]
+    next_cursor: NotRequired[str]
+    preview: NotRequired[bool]
+    source_ids: NotRequired[list[str]]
+    redacted: NotRequired[list[str]]
+
+
+class Headlined(TypedDict):
+    id: str
+    headline: str
+    severity: NotRequired[Severity]
+    status: NotRequired[Status]
+    topic: NotRequired[str]
+
+
+class Started(TypedDict):
+    session_id: str
+    rules: list[Headlined]
+    tasks: list[Headlined]
+    handoff: str | None
+    omitted: dict[str, int | str]
+    since_handoff: NotRequired[str]
+
+
+class Recorded(TypedDict):
+    session_id: str
+    turn_id: str
+    write_status: Literal["created", "duplicate", "empty"]
+    ids: list[str]
+    redacted: NotRequired[list[str]]
+
+
+class Ended(TypedDict):
+    session_id: str
+    topic: str
+    state: Literal["open", "ended"]
+    client_id: str
+    started_at: str
+    last_at: str
+    ended_at: str | None
+    turn_count: int
+    summary: str | None
+    handoff: str | None
+    redacted: NotRequired[list[str]]
+
+
 class Erased(TypedDict):
     erased_ids: list[str]
     affected_ids: list[str]
@@ -168,6 +225,10 @@ RESULTS: dict[str, object] = {
     "update_context": Fetched,
     "restore_context": Fetched,
     "deprecate_context": Deprecated,
+    "consolidate_context": Merged,
+    "start_session": Started,
+    "record_turn": Recorded,
+    "end_session": Ended,
     "forget_context": Erased | Candidates,
     "memory_stats": Counts,
     "create_token": IssuedToken,

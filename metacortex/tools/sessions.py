@@ -65,7 +65,8 @@ def start_session(ctx: Context, arguments: Start) -> Document:
 
 class _Message(Arguments):
     role: Literal["user", "assistant", "system", "tool"]
-    content: _Text
+    # Chat APIs give null for a message that only calls a tool.
+    content: _Text | None
     speaker: Name | None = None
 
 
@@ -84,7 +85,7 @@ def record_turn(ctx: Context, arguments: Record) -> Document:
     """Keep one exchange of this conversation, so that it can be searched and summarised. Text in
     <private> tags is left out."""
     turn = Turn(
-        messages=[Said(each.role, each.content, each.speaker) for each in arguments.messages],
+        messages=[Said(each.role, each.content or "", each.speaker) for each in arguments.messages],
         topic=_topic(ctx, arguments.topic),
         **arguments.given("session_id", "turn_id", "occurred_at", "tool_calls", "cited_ids"),
     )
@@ -95,7 +96,7 @@ def record_turn(ctx: Context, arguments: Record) -> Document:
         "write_status": recording.status,
         "ids": list(recording.ids),
     }
-    return result | ({"redacted": list(recording.redacted)} if recording.redacted else {})
+    return result | views.masked(recording.redacted)
 
 
 class OneSession(Arguments):
@@ -112,12 +113,14 @@ class End(OneSession):
 @tool(End, "adds")
 def end_session(ctx: Context, arguments: End) -> Document:
     """Call when you stop work. The next session on this topic starts with your note."""
-    session = end(ctx, arguments.session_id, arguments.handoff_note, _topic(ctx, arguments.topic))
+    topic = _topic(ctx, arguments.topic)
+    session, redacted = end(ctx, arguments.session_id, arguments.handoff_note, topic)
     # A client that may only write must not read a session by ending it.
     may_read = sees_sessions(ctx) and any(
         map(ctx.caller.profile.allows, ("start_session", "search_context"))
     )
-    return _view(session) | ({} if may_read else {"summary": None, "handoff": None})
+    withheld = {} if may_read else {"summary": None, "handoff": None}
+    return _view(session) | withheld | views.masked(redacted)
 
 
 class Sessions(Arguments):

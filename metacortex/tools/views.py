@@ -1,6 +1,7 @@
 """Memories as clients see them."""
 
 import json
+from collections.abc import Sequence
 
 from metacortex.domain import limits
 from metacortex.domain.cursors import read_cursor, write_cursor
@@ -10,10 +11,10 @@ from metacortex.domain.ids import key_id
 from metacortex.domain.memory import Memory
 from metacortex.domain.times import to_iso
 from metacortex.domain.words import shorten
+from metacortex.recall.excerpts import SUMMARY_CHARS
 from metacortex.recall.sections import section_at, sections
 from metacortex.service.search import Match
 
-SUMMARY_CHARS = 220
 # Room in a reply for what stands around the item.
 _ENVELOPE_CHARS = 3_000
 _SMALLEST_PAGE = 2_000
@@ -47,6 +48,11 @@ def metadata(memory: Memory) -> Document:
     if memory.is_turn:
         view["is_turn"] = True
     return view | {name: value for name, value in memory.extra.items() if name not in view}
+
+
+def masked(kinds: Sequence[str]) -> Document:
+    """The part of a write's reply that names the kinds of credential masked in it."""
+    return {"redacted": list(kinds)} if kinds else {}
 
 
 def summary(memory: Memory) -> str:

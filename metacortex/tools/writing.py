@@ -8,9 +8,10 @@ from metacortex.domain import limits
 from metacortex.domain.documents import Document
 from metacortex.domain.errors import InvalidInput
 from metacortex.domain.memory import Initiator, Kind, Origin, Reason, Severity, State, Status
+from metacortex.domain.relevance import RELEVANT
 from metacortex.domain.scope import Scope
 from metacortex.domain.times import DAY, SECOND
-from metacortex.service import update as editing
+from metacortex.service import topics
 from metacortex.service.browse import visible_lanes
 from metacortex.service.consolidate import consolidate
 from metacortex.service.context import Context
@@ -19,7 +20,8 @@ from metacortex.service.images import read_image
 from metacortex.service.records import draft
 from metacortex.service.remember import remember
 from metacortex.service.retire import deprecate
-from metacortex.service.search import RELEVANT, search
+from metacortex.service.search import search
+from metacortex.service.update import update
 from metacortex.tools import views
 from metacortex.tools.arguments import (
     Arguments,
@@ -110,7 +112,7 @@ def remember_context(ctx: Context, arguments: Remember) -> Document:
     result.update(write_status="created" if write.created else "duplicate", related=related)
     if arguments.supersedes and arguments.supersedes != write.memory.id:
         result["superseded_id"] = arguments.supersedes
-    return result | ({"redacted": list(write.redacted)} if write.redacted else {})
+    return result | views.masked(write.redacted)
 
 
 Clearable = Literal[
@@ -151,9 +153,9 @@ def update_context(ctx: Context, arguments: Update) -> Document:
     if arguments.branch_state:
         edits["state"] = arguments.branch_state
     if not edits:
-        raise InvalidInput("Give at least one field to change.")
-    memory, redacted = editing.update(ctx, arguments.id, edits, arguments.expected_revision)
-    return views.item(memory) | ({"redacted": list(redacted)} if redacted else {})
+        raise InvalidInput("Give at least one field to change. To empty one, name it in `clear`.")
+    memory, redacted = update(ctx, arguments.id, edits, arguments.expected_revision)
+    return views.item(memory) | views.masked(redacted)
 
 
 class Deprecate(Arguments):
@@ -172,7 +174,7 @@ def deprecate_context(ctx: Context, arguments: Deprecate) -> Document:
         ctx,
         arguments.id,
         arguments.superseding_id,
-        arguments.supersession_reason,
+        arguments.given("supersession_reason").get("supersession_reason"),
         arguments.initiator,
     )
     item = {
@@ -215,19 +217,19 @@ def consolidate_context(ctx: Context, arguments: Consolidate) -> Document:
     result = {"item": item, "deprecated_ids": sources, "source_count": len(sources), **page}
     if arguments.preview:
         result.update(preview=True, deprecated_ids=[], source_ids=sources)
-    return result | {"method": merge.method}
+    return result | {"method": merge.method} | views.masked(merge.redacted)
 
 
 class Forget(Arguments):
     id: Id | None = Field(None, description="The memory to erase.")
-    cascade: bool = Field(False, description="Also erase the memories derived from it.")
+    cascade: bool = Field(False, description="Also erase the affected memories.")
     query: Words | None = Field(None, description="Only lists candidates. Erases nothing.")
 
 
 @tool(Forget, "changes")
 def forget_context(ctx: Context, arguments: Forget) -> Document:
     """Erase a memory and its history for good, when the user asks for that. `affected_ids` names
-    other memories that were derived from it. For an outdated fact, use deprecate_context."""
+    other memories that may hold its text. For an outdated fact, use deprecate_context."""
     if arguments.id and not arguments.query:
         erased = forget(ctx, arguments.id, cascade=arguments.cascade)
         return {"erased_ids": list(erased.erased_ids), "affected_ids": list(erased.affected_ids)}
@@ -248,7 +250,7 @@ class Rename(Arguments):
 @tool(Rename, "changes")
 def rename_topic(ctx: Context, arguments: Rename) -> Document:
     """Move every memory of a topic to another name."""
-    moved = editing.rename_topic(
+    moved = topics.rename_topic(
         ctx, arguments.topic, arguments.new_topic, merge=arguments.merge, shared=arguments.shared
     )
     return {"topic": arguments.topic, "new_topic": arguments.new_topic, "moved": moved}

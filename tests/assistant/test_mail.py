@@ -86,7 +86,7 @@ def test_without_a_chat_model_ingest_names_the_setting(laptop):
     [
         ({"text": " "}, 400, "text"),
         ({"text": "<private>all of it"}, 400, "private"),
-        ({"text": "x" * 20_001}, 413, "20,000"),
+        ({"text": "x" * 20_001}, 400, "20,000"),
         ({"text": "Hi", "topicKey": None}, 400, "topicKey"),
         ({"text": "Hi", "occurredAt": "soon"}, 400, "occurredAt"),
         ({"text": "Hi", "token": "wrong"}, 401, "token"),

@@ -88,3 +88,16 @@ def test_a_consolidation_is_undone_in_one_step(world, drafts):
     assert (world.list(), world.list(filter_state="wip")) == ([], drafts[::-1])
     with pytest.raises(InvalidInput):
         world.call("undo_consolidation", id=merged)
+
+
+def test_a_merge_that_outgrows_its_kind_is_free_text_unless_a_boot_needs_it(laptop):
+    laptop.restart(METACORTEX_BODY_WORDS=5)
+
+    def merge(kind, **more):
+        ids = [laptop.remember(f"Gate {n} is shut.", kind=kind) for n in (1, 2)]
+        return laptop.call("consolidate_context", source_ids=ids, **more)
+
+    assert "kind" not in laptop.fetch(merge("fact")["item"]["merged_id"])["metadata"]
+    with pytest.raises(InvalidInput, match=r"8 words.*shorter `content`"):
+        merge("rule")
+    assert merge(None, content="Gate 1 and 2 shut. PASSWORD=plum7otter")["redacted"] == ["password"]

@@ -4,7 +4,8 @@ import logging
 import pytest
 
 from metacortex.domain.errors import InvalidInput, NotFound
-from metacortex.service import forget
+from metacortex.service import batches
+from tests.support._talk import turn
 from tests.support.models import ScriptedChat
 
 LONG = "The quincejam recipe needs ripe fruit and a wide pan. " * 8
@@ -71,6 +72,32 @@ def test_derived_memories_are_named_and_erased_only_on_request(world, cascade):
     assert world.fetch(second)["metadata"].get("superseded_by") == (None if cascade else merged)
 
 
+@pytest.mark.parametrize("cascade", [False, True])
+def test_forgetting_a_merge_names_the_retired_sources_that_keep_its_text(laptop, cascade):
+    def merge(*ids):
+        return laptop.call("consolidate_context", source_ids=list(ids))["item"]["merged_id"]
+
+    ids = [laptop.remember(f"Ewe {n} is lame.") for n in range(3)]
+    inner = merge(*ids[:2])
+    outer = merge(inner, ids[2])
+    advice = laptop.remember("Call the vet.", derived_from=[outer])
+    assert laptop.call("forget_context", id=advice, cascade=cascade)["affected_ids"] == []
+    result = laptop.call("forget_context", id=outer, cascade=cascade)
+    assert set(result["affected_ids"]) == {inner, *ids}
+    assert laptop.total() == (0 if cascade else 4)
+
+
+@pytest.mark.parametrize("cascade", [False, True])
+def test_turns_that_quote_it_are_named_and_erased_only_on_request(world, monkeypatch, cascade):
+    id = world.remember("The safe opens with code 4471.")
+    quoting = turn(world, "Note this: the safe  opens with code 4471, for now.")
+    others = turn(world, "The safe opens with code 44712.", "The safe never opens with code 4471.")
+    monkeypatch.setattr(world.embedder, "embed", None)  # Erasure must not wait on a model.
+    result = world.call("forget_context", id=id, cascade=cascade)
+    assert result == {"erased_ids": [id, *quoting * cascade], "affected_ids": quoting}
+    assert set(world.list(turns=True)) == {*others, *quoting * (not cascade)}
+
+
 def test_a_chain_of_successors_closes_over_the_gap(world):
     first = world.remember("Size 1.")
     second = world.remember("Size 2.", supersedes=first)
@@ -84,7 +111,7 @@ def test_a_chain_of_successors_closes_over_the_gap(world):
     [({"term": "short"}, {"a", "b"}), ({"term": "long"}, {"c"}), ({"topic": "a"}, {"b", "c"})],
 )
 def test_clearing_erases_a_term_or_a_topic(world, monkeypatch, what, left):
-    monkeypatch.setattr(forget, "BATCH", 2)
+    monkeypatch.setattr(batches, "BATCH", 2)
     for number in range(3):
         world.remember(f"Note {number}.", topic="a", draft=number == 0)
     world.remember("Lasting.", topic="b")

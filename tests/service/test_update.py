@@ -1,9 +1,9 @@
 import pytest
 
 from metacortex.domain.errors import Conflict, InvalidInput, NotFound
-from metacortex.service import update
+from metacortex.service import batches
 from metacortex.stores.tables.memories import MEMORIES
-from tests.support.world import caller
+from tests.support.world import World, caller
 
 
 def during_the_next_embedding(world, monkeypatch, act):
@@ -75,7 +75,7 @@ def test_a_field_is_removed_only_when_it_is_named(laptop):
 
 
 def test_a_topic_is_renamed_in_every_state_and_in_batches(world, monkeypatch):
-    monkeypatch.setattr(update, "RENAME_BATCH", 2)
+    monkeypatch.setattr(batches, "BATCH", 2)
     ids = [world.remember(f"Note {n}.", topic="old", draft=n == 0) for n in range(5)]
     world.call("deprecate_context", id=ids[1])
     world.remember("Already here.", topic="new")
@@ -85,6 +85,26 @@ def test_a_topic_is_renamed_in_every_state_and_in_batches(world, monkeypatch):
     assert (world.total(topic="old"), world.total(topic="new")) == (0, 6)
     assert ids[4] in world.search("note", filter_topic="new")
     assert world.remember("Note 4.", topic="new") == ids[4]
+
+
+def test_a_topic_with_only_a_handoff_is_renamed_and_an_unknown_one_is_not(laptop):
+    laptop.call("end_session", session_id="s", topic="old", handoff_note="Oil the gate.")
+    assert laptop.call("rename_topic", topic="old", new_topic="new")["moved"] == 0
+    assert laptop.call("start_session", topic="new")["handoff"] == "Oil the gate."
+    with pytest.raises(NotFound):
+        laptop.call("rename_topic", topic="old", new_topic="newer")
+
+
+def test_reads_made_side_by_side_give_the_same_answers(firestore_database, local_embedder, home):
+    world = World(firestore_database, local_embedder, home)
+    world.restart(METACORTEX_STORE="firestore")
+    places = [("global", "blocker"), ("old", "pattern"), ("old", "blocker")]
+    ids = [world.remember("Shut it.", kind="rule", topic=t, severity=s) for t, s in places]
+    assert world.call("rename_topic", topic="old", new_topic="new")["moved"] == 2
+    rules = world.call("start_session", topic="new")["rules"]
+    assert [rule["id"] for rule in rules] == [ids[2], ids[0], ids[1]]
+    stats = world.call("memory_stats")
+    assert (stats["by_topic"], stats["by_kind"]) == ({"new": 2, "global": 1}, {"rule": 3})
 
 
 def test_a_retired_memory_is_restored_as_it_was(world):

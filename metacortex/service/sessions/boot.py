@@ -1,12 +1,14 @@
 """What an agent should know as it starts: rules, open tasks and where the last one stopped."""
 
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
 
-from metacortex.domain.memory import GLOBAL_TOPIC, Memory, Severity, facet
-from metacortex.domain.scope import Scope
+from metacortex.domain.memory import GLOBAL_TOPIC, Memory, facet
+from metacortex.domain.scope import Scope, within
 from metacortex.service.browse import newest_first
 from metacortex.service.context import Context
+from metacortex.service.fanout import side_by_side
 from metacortex.service.records import retrying
 from metacortex.service.sessions.rows import Session, opened, sees_sessions, stored_or_new
 from metacortex.service.sessions.summaries import summarised_sessions
@@ -15,6 +17,12 @@ from metacortex.stores.tables.sessions import SESSIONS
 
 # What is left out is counted by reading it, so the count stops here.
 MOST_COUNTED = 500
+# Each list holds the memories that have all the facets of one of its choices.
+LISTS: dict[str, list[tuple[str, ...]]] = {
+    "blocker_rules": [(facet("severity", "blocker"),)],
+    "pattern_rules": [(facet("severity", "pattern"),)],
+    "tasks": [(facet("status", name), facet("kind", "task")) for name in ("open", "blocked")],
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +47,28 @@ def start(ctx: Context, session_id: str, topic: str | None) -> Session:
     return retrying(attempt)
 
 
-def rules(ctx: Context, topic: str, severity: Severity) -> list[Memory]:
-    return _in_force(ctx, topic, [(facet("severity", severity),)])
+def in_force(ctx: Context, topic: str, *names: str) -> dict[str, list[Memory]]:
+    """Those of `LISTS`: the topic's own memories, newest first, and then those of `global`."""
+    found: dict[str, list[Memory]] = {name: [] for name in names}
+    if "active" not in ctx.caller.profile.states:
+        return found
+    now = ctx.now()
 
+    def read(place: str, facets: tuple[str, ...]) -> list[Memory]:
+        held = newest_first(ctx, Scope(now=now, topic=place, facets=facets))
+        # By its stated dates alone: the time of a takeover is ahead of a clock that was set back.
+        valid = (h.memory for h in held if within(now, h.memory.valid_from, h.memory.valid_until))
+        return list(islice(valid, MOST_COUNTED))
 
-def open_tasks(ctx: Context, topic: str) -> list[Memory]:
-    task = facet("kind", "task")
-    return _in_force(ctx, topic, [(facet("status", name), task) for name in ("open", "blocked")])
+    reads = {
+        (name, place, facets): partial(read, place, facets)
+        for name in names
+        for place in (topic, GLOBAL_TOPIC)
+        for facets in LISTS[name]
+    }
+    for (name, _, _), memories in side_by_side(ctx, reads).items():
+        found[name] += memories[: MOST_COUNTED - len(found[name])]
+    return found
 
 
 def handoff(ctx: Context, topic: str) -> Handoff:
@@ -58,16 +81,3 @@ def handoff(ctx: Context, topic: str) -> Handoff:
         return Handoff(latest.summary if latest else None)
     is_later = latest is not None and latest.last_at > (noted.handoff_at or 0)
     return Handoff(noted.handoff, latest.summary if latest and is_later else None)
-
-
-def _in_force(ctx: Context, topic: str, choices: list[tuple[str, ...]]) -> list[Memory]:
-    """The topic's own, newest first, and then those of `global`."""
-    if "active" not in ctx.caller.profile.states:
-        return []
-    now = ctx.now()
-    streams = (
-        newest_first(ctx, Scope(now=now, topic=name, facets=facets, valid_at=now))
-        for name in dict.fromkeys((topic, GLOBAL_TOPIC))
-        for facets in choices
-    )
-    return [held.memory for held in islice(chain.from_iterable(streams), MOST_COUNTED)]

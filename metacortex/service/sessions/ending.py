@@ -23,9 +23,11 @@ from metacortex.stores.base import Change
 HANDOFF_CHARS = 4_000
 
 
-def end(ctx: Context, session_id: str, note: str | None, topic: str | None) -> Session:
-    """A repeat changes nothing, unless it brings another note."""
-    note = mask(ctx, strip_marked(note or ""))[0]
+def end(
+    ctx: Context, session_id: str, note: str | None, topic: str | None
+) -> tuple[Session, tuple[str, ...]]:
+    """Also gives the kinds of credential masked. A repeat changes nothing without another note."""
+    note, redacted = mask(ctx, strip_marked(note or ""))
 
     def attempt() -> Session:
         before = stored_or_new(ctx, session_id)
@@ -39,7 +41,7 @@ def end(ctx: Context, session_id: str, note: str | None, topic: str | None) -> S
             ctx.commit(ctx.home, [session.put(), *changes])
         return session
 
-    return retrying(attempt)
+    return retrying(attempt), redacted
 
 
 def _closed(

@@ -15,6 +15,7 @@ from metacortex.domain.times import DAY
 from metacortex.domain.words import shorten
 from metacortex.models.base import Message, Prompt
 from metacortex.recall.extract import overview, sentences
+from metacortex.service.batches import BATCH_CHARS
 from metacortex.service.context import Context, Held
 from metacortex.service.gate import mask
 from metacortex.service.jobs import Job, JobKind, Outcome, enqueue
@@ -36,8 +37,6 @@ SESSION_SUMMARY_CHARS = 1_200
 TOPIC_SUMMARY_CHARS = 2_000
 TOPIC_SESSIONS = 10
 TURNS_AT_ONCE = 12
-# Each message is rewritten with its expiry, and a Firestore commit holds 10 MiB.
-_CHARS_AT_ONCE = 400_000
 # Sessions that were started and never used lie between those that have a summary.
 _SESSIONS_LOOKED_AT = 50
 # A summary may use words of its own, but one with hardly any of the text's is about something else.
@@ -159,7 +158,7 @@ def _next_batch(store: Store, session: Session) -> tuple[int, list[Held]]:
     while True:
         end = session.summarised + count
         held = list(messages_of(store, session, session.summarised, end))
-        if count == 1 or sum(len(each.memory.content) for each in held) <= _CHARS_AT_ONCE:
+        if count == 1 or sum(len(each.memory.content) for each in held) <= BATCH_CHARS:
             return end, held
         count //= 2
 

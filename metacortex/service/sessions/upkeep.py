@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice
 
 from metacortex.domain.errors import NotFound
 from metacortex.domain.memory import Memory
+from metacortex.service.batches import first_batch
 from metacortex.service.context import Context
-from metacortex.service.forget import BATCH, erase
+from metacortex.service.forget import erase
 from metacortex.service.records import retrying
 from metacortex.service.sessions.echoes import Echoes, chosen, echoes_of
 from metacortex.service.sessions.rows import (
@@ -74,7 +74,8 @@ def _without(store: Store, session: Session, erased: Sequence[Memory], echoes: E
 
 
 def after_rename(ctx: Context, store: Store, topic: str, new_topic: str) -> list[Change]:
-    moved = [replace(session, topic=new_topic).put() for session in newest_sessions(store, topic)]
+    sessions = newest_sessions(store, topic) if sees_sessions(ctx) else ()
+    moved = [replace(session, topic=new_topic).put() for session in sessions]
     if not moved:
         return []
     return [*moved, *redo_topic(ctx, store, topic), *redo_topic(ctx, store, new_topic)]
@@ -90,7 +91,7 @@ def forget_session(ctx: Context, session_id: str) -> int:
         if (session := Session.get(store, key)) is None:
             return 0
         visible = (held for held in messages_of(store, session) if ctx.sees(held.memory))
-        if doomed := list(islice(visible, BATCH)):
+        if doomed := first_batch(visible)[0]:
             erase(ctx, store, doomed)
         else:
             ctx.commit(store, [_blanked(session), *redo_topic(ctx, store, session.topic)])

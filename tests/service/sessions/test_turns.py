@@ -129,3 +129,13 @@ def test_a_topics_summary_rolls_over_its_sessions_within_its_limit(laptop):
         laptop.drain()
     assert all(name in laptop.chat.prompts[-1].messages[0].text for name in ("barley", "clover"))
     assert 1200 < len(topic_summary(laptop)) <= 2000
+
+
+def test_a_message_that_only_calls_a_tool_may_have_null_content(laptop):
+    messages = [{"role": "user", "content": "Order twine."}, {"role": "assistant", "content": None}]
+    assert len(laptop.call("record_turn", session_id="s", turn_id=1, messages=messages)["ids"]) == 1
+
+
+def test_the_reply_says_when_a_credential_in_a_note_was_masked(laptop):
+    ended = laptop.call("end_session", session_id="s", handoff_note="Use DB_PASSWORD=plum7otter")
+    assert (ended["handoff"], ended["redacted"]) == ("Use DB_PASSWORD=[REDACTED]", ["password"])
