@@ -1,7 +1,5 @@
 """One memory that all of your AI tools share, and that you own."""
 
-from typing import TYPE_CHECKING
-
 from metacortex.domain.errors import (
     Conflict,
     Forbidden,
@@ -31,6 +29,7 @@ __all__ = [
     "__version__",
 ]
 
+TYPE_CHECKING = False  # The hook would pay for importing `typing`.
 if TYPE_CHECKING:
     from metacortex.client.typed import Client
 else:

@@ -244,6 +244,7 @@ def test_a_running_serve_is_found_without_heavy_imports_or_the_projects_env(lapt
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "json" in imported
     assert not imported & {"click", "pydantic", "numpy", "http.client", "ssl", "subprocess"}
+    assert "dataclasses" not in imported
 
 
 def test_with_no_server_the_local_store_is_used_and_a_stranger_on_the_port_learns_nothing(
