@@ -78,7 +78,8 @@ def calls_by_day(
     seen = (event["client_id"] for event in recent if event.get("event_type") == "tool_call")
     active = [name for name in sorted({*clients, *seen}) if count(name, first, days * DAY)]
     starts = range(first, first + days * DAY, DAY)
-    counts = side_by_side(ctx, {key: partial(count, *key, DAY) for key in product(active, starts)})
+    reads = {(name, day): partial(count, name, day, DAY) for name, day in product(active, starts)}
+    counts = side_by_side(ctx, reads)
     return first, {name: [counts[name, start] for start in starts] for name in active}
 
 

@@ -1,8 +1,9 @@
 """Erasure: afterwards no byte of the text is left, and no link points at the gap."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from metacortex.domain.documents import FACETS, SUCCESSOR
@@ -12,10 +13,11 @@ from metacortex.domain.scope import Scope
 from metacortex.service.batches import first_batch
 from metacortex.service.browse import expired, query_for, visible_lanes
 from metacortex.service.context import Context, Held
+from metacortex.service.fanout import side_by_side
 from metacortex.service.jobs import Job, JobKind, Outcome
 from metacortex.service.quotes import turns_quoting
 from metacortex.service.records import alteration, held_rows, load, load_many, retrying
-from metacortex.stores.base import Change, Delete, Store
+from metacortex.stores.base import Change, Delete, Row, Store
 from metacortex.stores.paging import scan
 from metacortex.stores.shapes import Query, Range
 from metacortex.stores.tables.memories import FINGERPRINTS, MEMORIES, REVISIONS
@@ -60,8 +62,8 @@ def derived_from(ctx: Context, held: Held) -> list[Held]:
     found = {held.memory.id: held}
     waiting = [held.memory.id]
     while waiting:
-        source = waiting.pop()
-        for child in (child for store in ctx.stores for child in _children(store, source)):
+        children = _children(waiting.pop())
+        for child in (child for store in ctx.stores for child in held_rows(store, children)):
             if found.setdefault(child.memory.id, child) is child:
                 waiting.append(child.memory.id)
     for copy in (*_merged_into(ctx, held), *turns_quoting(ctx, held.memory)):
@@ -72,19 +74,15 @@ def derived_from(ctx: Context, held: Held) -> list[Held]:
 def erase(ctx: Context, store: Store, doomed: Sequence[Held]) -> None:
     """One commit. The caller scrubs the store once it has erased all that it means to."""
     gone = {held.memory.id: held.memory for held in doomed}
-    changes: list[Change] = []
+    changes: list[Change] = [Delete(MEMORIES, held.memory.id, held.version) for held in doomed]
     linked: dict[str, Held] = {}
-    for held in doomed:
-        id = held.memory.id
-        mine = {"memory_id": id}
-        revisions = Query(REVISIONS, mine, order=Range("revision"), descending=True)
-        changes.append(Delete(MEMORIES, id, held.version))
-        changes += (Delete(REVISIONS, row.id) for row in scan(store, revisions))
-        guards = scan(store, Query(FINGERPRINTS, mine))
-        changes += (Delete(FINGERPRINTS, row.id, row.version) for row in guards)
-        for other in (*_children(store, id), *held_rows(store, Query(MEMORIES, {SUCCESSOR: id}))):
-            if other.memory.id not in gone:
-                linked[other.memory.id] = other
+    queries = [query for id in gone for query in _mentions(id)]
+    reads = {place: partial(list[Row], scan(store, query)) for place, query in enumerate(queries)}
+    for query, rows in zip(queries, side_by_side(ctx, reads).values(), strict=True):
+        if query.table is MEMORIES:
+            linked.update((row.id, Held.of(store, row)) for row in rows if row.id not in gone)
+        else:
+            changes += (Delete(query.table, row.id, row.version) for row in rows)
     for other in linked.values():
         changes += alteration(ctx, other, _unlinked(other.memory, gone), "unlink")[1]
     for hook in ctx.engine.on_erase:
@@ -134,8 +132,19 @@ def _sweep(ctx: Context, job: Job) -> Outcome:
 EXPIRE = JobKind("expire", _sweep)
 
 
-def _children(store: Store, id: str) -> Iterator[Held]:
-    return held_rows(store, Query(MEMORIES, contains=(FACETS, facet("source", id))))
+def _children(id: str) -> Query:
+    return Query(MEMORIES, contains=(FACETS, facet("source", id)))
+
+
+def _mentions(id: str) -> tuple[Query, ...]:
+    """The rows that are kept about a memory, and the memories that link to it."""
+    mine = {"memory_id": id}
+    return (
+        Query(REVISIONS, mine, order=Range("revision"), descending=True),
+        Query(FINGERPRINTS, mine),
+        _children(id),
+        Query(MEMORIES, {SUCCESSOR: id}),
+    )
 
 
 def _merged_into(ctx: Context, merge: Held) -> list[Held]:

@@ -2,7 +2,7 @@ import pytest
 
 from metacortex.domain.errors import Conflict, InvalidInput, NotFound
 from metacortex.service import batches
-from metacortex.stores.tables.memories import MEMORIES
+from metacortex.stores.tables.memories import MEMORIES, REVISIONS
 from tests.support.world import World, caller
 
 
@@ -105,6 +105,8 @@ def test_reads_made_side_by_side_give_the_same_answers(firestore_database, local
     assert [rule["id"] for rule in rules] == [ids[2], ids[0], ids[1]]
     stats = world.call("memory_stats")
     assert (stats["by_topic"], stats["by_kind"]) == ({"new": 2, "global": 1}, {"rule": 3})
+    assert world.call("clear_memories", topic="new", confirm=True)["erased"] == 2
+    assert (world.list(), world.rows(REVISIONS)) == ([ids[0]], [])
 
 
 def test_a_retired_memory_is_restored_as_it_was(world):
