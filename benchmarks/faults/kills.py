@@ -9,6 +9,7 @@ A writer that gets no answer sends the same write again, as a client would.
 import argparse
 import itertools
 import random
+import re
 import signal
 import threading
 import time
@@ -31,6 +32,7 @@ KILLS_A_ROUND = (1, 3)
 # With nobody left holding the file, the next processes race to recover its WAL.
 KILL_ALL_EVERY = 10
 SUPERSEDING = 0.3
+_FAILURE = re.compile(r"^Error.*|^Traceback.*\n(?:[ {].*\n)*.*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Acknowledged:
 
 @dataclass
 class Run:
+    rounds: int = 0
     writes: list[Acknowledged] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     kills: Counter[str] = field(default_factory=Counter)
@@ -102,6 +105,7 @@ def kill_rounds(forks: Forks, home: Path, rounds: int, seed: int) -> Run:
                     count = min(len(doomed), chance.randint(*KILLS_A_ROUND))
                     doomed = chance.sample(doomed, count)
                 processes.end(doomed, signal.SIGKILL)
+            run.rounds = number
             run.kills.update(child.name for child in doomed)
     finally:
         run.stop.set()
@@ -120,7 +124,7 @@ def faults(home: Path, run: Run) -> Iterator[tuple[str, int]]:
     links = {(id, memory.superseded_by) for id, memory in stored.items() if memory.is_retired}
     wanted = {(each.supersedes, each.id) for each in run.writes if each.supersedes}
     log = (home / "errors.log").read_text("utf-8")
-    run.errors += [line for line in log.splitlines() if line.startswith(("Error", "Traceback"))]
+    run.errors += _FAILURE.findall(log)
     yield "Lost", sum(texts.get(each.id) != each.text for each in run.writes)
     yield "Doubled", len(texts) - len(set(texts.values()))
     yield "Supersessions half done", len(links ^ wanted)
@@ -141,7 +145,7 @@ def main() -> None:
         found = list(faults(Path(folder), run))
     ways = Counter(each.way for each in run.writes)
     done = [
-        ("Rounds", options.rounds),
+        ("Rounds", run.rounds),
         *((f"Killed: {name}", count) for name, count in sorted(run.kills.items())),
         *((f"Acknowledged: {name.lower()}", count) for name, count in sorted(ways.items())),
         ("Sent again after a kill", sum(each.tries > 1 for each in run.writes)),

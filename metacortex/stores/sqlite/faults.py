@@ -2,6 +2,7 @@
 
 import errno
 import random
+import shutil
 import sqlite3
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from metacortex.domain.errors import MetaCortexError, Misconfigured, TooLarge, U
 # How long a call waits for other processes before it gives up.
 PATIENCE_SECONDS = 60.0
 MEND = "Restore it from a backup, or move it aside and import your latest export."
+_LEAST_ROOM = 64 * 1024
 
 T = TypeVar("T")
 
@@ -49,7 +51,9 @@ def translate(error: Exception, path: Path) -> MetaCortexError:
             f"Another program has held {path} for {PATIENCE_SECONDS:.0f} seconds. "
             "Close it, or let it finish, and try again."
         )
-    if code == sqlite3.SQLITE_FULL or number in (errno.ENOSPC, errno.EDQUOT):
+    # With no room for the WAL's index, SQLite says only that I/O failed.
+    is_full = code == sqlite3.SQLITE_FULL or (code == sqlite3.SQLITE_IOERR and _has_no_room(path))
+    if is_full or number in (errno.ENOSPC, errno.EDQUOT):
         return Unavailable(f"The disk that holds {path} is full. Free some space and try again.")
     if code == sqlite3.SQLITE_TOOBIG:
         return TooLarge("That is more than SQLite can hold in one row. Split it into parts.")
@@ -65,6 +69,13 @@ def translate(error: Exception, path: Path) -> MetaCortexError:
         f"SQLite could not use {path} ({error}). Check that its disk is connected and not full, "
         "and try again."
     )
+
+
+def _has_no_room(path: Path) -> bool:
+    try:
+        return shutil.disk_usage(path.parent).free < _LEAST_ROOM
+    except OSError:
+        return False
 
 
 def _code(error: Exception) -> int:
