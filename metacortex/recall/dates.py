@@ -30,7 +30,7 @@ _DAY = r"(?P<day>[0-3]?\d)(?:st|nd|rd|th)?"
 _NAME = rf"(?P<name>{_MONTH})\b\.?"
 # Most exact first: what one form has read, the later ones do not see.
 _CALENDAR = [
-    re.compile(form, re.IGNORECASE)
+    re.compile(form)
     for form in (
         rf"(?<!\d){_YEAR}[-/.](?P<month>[01]?\d)[-/.]{_DAY}(?!\d)",
         rf"(?:{_YEAR}[年년] ?)?(?P<month>[01]?\d)[月월](?: ?{_DAY}[日号일])?",
@@ -45,13 +45,12 @@ _CALENDAR = [
         rf"{_YEAR}[年년]",
     )
 ]
-_MAY_NAME_ONE = re.compile(rf"\d|\b(?:{_MONTH})\b", re.IGNORECASE)
+_MAY_NAME_ONE = re.compile(rf"\d|\b(?:{_MONTH})\b")
 _UNIT = f"(?P<unit>{'|'.join([*_UNIT_DAYS, *_WEEKDAYS])})"
 _RELATIVE = re.compile(
     rf"\b(?:(?P<near>yesterday|today|tonight|tomorrow)|(?:(?P<side>last|past|this|next)"
     rf"|(?P<count>\d{{1,3}}|few|couple(?: of)?|{'|'.join(_COUNTS)})(?= \w{{3,8}} ago))"
-    rf" {_UNIT}s?)\b",
-    re.IGNORECASE,
+    rf" {_UNIT}s?)\b"
 )
 
 
@@ -69,6 +68,7 @@ def day_of(moment: int) -> int:
 
 def calendar_periods(text: str) -> list[Period]:
     periods: list[Period] = []
+    text = _folded(text)
     for form in _CALENDAR if _MAY_NAME_ONE.search(text) else ():
         found = list(islice(form.finditer(text), PERIODS_READ))
         periods += filter(None, (_on_calendar(one.groupdict()) for one in found))
@@ -78,7 +78,7 @@ def calendar_periods(text: str) -> list[Period]:
 
 
 def relative_periods(text: str, today: int) -> list[Period]:
-    return list(islice(_relative(text, today), PERIODS_READ))
+    return list(islice(_relative(_folded(text), today), PERIODS_READ))
 
 
 def date_terms(period: Period) -> list[int]:
@@ -97,13 +97,18 @@ def date_terms(period: Period) -> list[int]:
     return [term_of(name) for name in (f"month {year}-{middle.month}", *names)]
 
 
+def _folded(text: str) -> str:
+    """A Turkish keyboard has two more forms of "i", which case folding leaves apart."""
+    return text.replace("İ", "i").replace("ı", "i").casefold()
+
+
 def _on_calendar(parts: dict[str, str | None]) -> Period | None:
     name, season, day = parts.get("name"), parts.get("season"), parts.get("day")
     month = int(parts.get("month") or 0)
     if name:
-        month = _MONTHS.index(name[:3].casefold()) + 1
+        month = _MONTHS.index(name[:3]) + 1
     if season:
-        month = _SEASON_STARTS[season.casefold()]
+        month = _SEASON_STARTS[season]
     try:
         # A leap year stands in for a missing one, so that 29 February exists.
         first = date(int(parts.get("year") or 2000), month or 1, int(day or 1))
@@ -116,7 +121,7 @@ def _on_calendar(parts: dict[str, str | None]) -> Period | None:
 
 def _relative(text: str, today: int) -> Iterator[Period]:
     for found in _RELATIVE.finditer(text):
-        near, side, count, unit = (str(part or "").casefold() for part in found.groups())
+        near, side, count, unit = found.groups("")
         step = {"yesterday": -1, "last": -1, "past": -1, "tomorrow": 1, "next": 1}.get(
             near or side, 0
         )

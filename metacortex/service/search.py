@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from weakref import WeakKeyDictionary
 
-from metacortex.domain.relevance import RELEVANT as RELEVANT
 from metacortex.domain.scope import Scope
 from metacortex.domain.times import DAY
 from metacortex.models.base import Embedder
