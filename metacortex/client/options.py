@@ -57,11 +57,11 @@ class Filters(TypedDict, total=False):
     filter_origin: Origin
     occurred_after: When
     occurred_before: When
+    valid_at: When
 
 
 class Search(Filters, total=False):
     limit: int
-    valid_at: When
     min_score: float
     deep: bool
 

@@ -18,6 +18,9 @@ from metacortex.recall.records import Embedding, Passage
 from metacortex.recall.terms import pack, scan, term_of, terms_of
 from metacortex.recall.traits import pack_traits
 
+# An embedding holds a vector for every token until its passage is made.
+TEXTS_AT_ONCE = 128
+
 
 class _Source(NamedTuple):
     text: str
@@ -39,11 +42,12 @@ def index_text(memory: Memory) -> Hashable:
 
 
 def passages_for(embedder: Embedder, memories: Sequence[Memory]) -> list[list[Passage]]:
-    """The passages of each memory, then its cues, from one call to the model."""
+    """The passages of each memory, then its cues."""
     sources = [_source(memory) for memory in memories]
     pieces = [_pieces(source) for source in sources]
     texts = [piece.text for group in pieces for piece in group]
-    embeddings = iter(embedder.embed(texts, "document") if texts else ())
+    groups = (texts[at : at + TEXTS_AT_ONCE] for at in range(0, len(texts), TEXTS_AT_ONCE))
+    embeddings = (each for group in groups for each in embedder.embed(group, "document"))
     return [
         [_passage(piece, next(embeddings), source.day) for piece in group]
         for source, group in zip(sources, pieces, strict=True)

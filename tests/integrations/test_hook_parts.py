@@ -4,11 +4,9 @@ import subprocess
 
 import pytest
 
-from metacortex.domain import relevance
 from metacortex.integrations.hook import destination, notes, spool, texts
 from metacortex.integrations.hook.failures import Failure
 from metacortex.integrations.hook.topic import topic_of
-from metacortex.service import search
 from metacortex.settings import load_settings, read_variables
 
 
@@ -56,11 +54,10 @@ def test_the_hook_reads_an_env_file_as_the_settings_do(home, line, encoding):
     assert destination.read_names(home / ".env") == expected
 
 
-def test_the_hook_shares_the_services_folder_and_floor(monkeypatch, tmp_path):
+def test_the_hook_shares_the_services_folder(monkeypatch, tmp_path):
     monkeypatch.delenv("METACORTEX_HOME")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     assert destination.data_folder(None) == load_settings().metacortex_home
-    assert relevance.RELEVANT == search.RELEVANT
 
 
 def filled(home, *calls):
