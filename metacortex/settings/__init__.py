@@ -19,7 +19,7 @@ from metacortex.settings.models import ModelSettings
 from metacortex.settings.oauth import OAuthSettings
 from metacortex.settings.profiles import ProfileSettings
 from metacortex.settings.search import SearchSettings
-from metacortex.settings.server import ServerSettings, default_home
+from metacortex.settings.server import ServerSettings
 from metacortex.settings.sessions import SessionSettings
 from metacortex.settings.writing import WritingSettings
 
@@ -78,7 +78,7 @@ def read_variables(*, working_folder: bool = True) -> dict[str, str]:
     """
     variables = read_env_file(Path(".env")) if working_folder else {}
     variables.update({name: value for name, value in os.environ.items() if value})
-    home = Path(variables.get("METACORTEX_HOME") or default_home()).expanduser()
+    home = parse_settings({"METACORTEX_HOME": variables.get("METACORTEX_HOME", "")}).metacortex_home
     return read_env_file(home / ".env") | variables
 
 

@@ -1,8 +1,9 @@
 """What the groups of settings share. A field's name, in capitals, is its variable."""
 
+from pathlib import Path
 from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 T = TypeVar("T")
 
@@ -29,6 +30,17 @@ def _base_url(value: object) -> object:
     return value
 
 
+def _expanded(path: Path) -> Path:
+    try:
+        folder = path.expanduser().absolute()
+    except RuntimeError:
+        raise ValueError("the user after `~` is unknown; for your own folder write `~/`") from None
+    if "\0" in str(folder):
+        raise ValueError("a path cannot hold a NUL character")
+    return folder
+
+
+Folder = Annotated[Path, AfterValidator(_expanded)]
 CommaList = Annotated[tuple[T, ...], BeforeValidator(_split)]
 Caseless = Annotated[T, BeforeValidator(_lower)]
 BaseUrl = Annotated[str, BeforeValidator(_base_url)]

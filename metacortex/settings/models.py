@@ -6,7 +6,7 @@ from typing import Literal
 import platformdirs
 from pydantic import Field, SecretStr, field_validator
 
-from metacortex.settings.fields import BaseUrl, Caseless, Group
+from metacortex.settings.fields import BaseUrl, Caseless, Folder, Group
 
 
 def default_model_cache() -> Path:
@@ -54,7 +54,7 @@ class ModelSettings(Group):
     metacortex_document_prefix: str | None = Field(
         None, description="The same for stored text, such as `passage:`."
     )
-    metacortex_model_cache: Path = Field(
+    metacortex_model_cache: Folder = Field(
         default_factory=default_model_cache,
         description="Holds downloaded models. Default: your cache folder.",
     )

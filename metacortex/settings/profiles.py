@@ -61,7 +61,10 @@ class ProfileSettings(Group):
     @field_validator("mcp_client_profiles_json", mode="before")
     @classmethod
     def _decode(cls, value: object) -> object:
-        return json.loads(value) if isinstance(value, str) else value
+        try:
+            return json.loads(value) if isinstance(value, str) else value
+        except RecursionError:
+            raise ValueError("its JSON is nested too deeply") from None
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Literal
 
 import platformdirs
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr
 
-from metacortex.settings.fields import BaseUrl, Caseless, Group
+from metacortex.settings.fields import BaseUrl, Caseless, Folder, Group
 from metacortex.version import __version__
 
 
@@ -17,7 +17,7 @@ def default_home() -> Path:
 class ServerSettings(Group):
     service_name: str = Field("metacortex", description="The name shown to clients.")
     service_version: str = Field(__version__, description="The version shown to clients.")
-    metacortex_home: Path = Field(
+    metacortex_home: Folder = Field(
         default_factory=default_home,
         description="Holds the local database and generated secrets. Default: your data folder.",
     )
@@ -42,8 +42,3 @@ class ServerSettings(Group):
         None, description="Makes data commands use this server instead of the local store."
     )
     metacortex_token: SecretStr | None = Field(None, description="The token for `METACORTEX_URL`.")
-
-    @field_validator("metacortex_home")
-    @classmethod
-    def _absolute(cls, home: Path) -> Path:
-        return home.expanduser().absolute()

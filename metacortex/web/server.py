@@ -1,5 +1,6 @@
 """The app under waitress, which also runs on Windows."""
 
+import json
 import logging
 import signal
 import socket
@@ -10,14 +11,52 @@ from typing import Any
 from flask import Flask
 from waitress import wasyncore
 from waitress.server import create_server
+from waitress.task import ThreadedTaskDispatcher
+from waitress.utilities import Error
 
-from metacortex.domain.errors import Misconfigured
+from metacortex.domain.errors import Misconfigured, Unavailable
 
 THREADS = 16
+# Fewer than the connections, so that there is always one that can be closed to make room.
+WAITING_REQUESTS = 400
+# Windows can watch 512 sockets.
 CONNECTIONS = 500
+HEADER_BYTES = 256 * 1024
 # The console's uploads are the largest requests. Waitress spools them to disk.
 REQUEST_BYTES = 300 * 1024 * 1024
 FINISH_SECONDS = 25
+
+_HEALTH_PATHS = ("/health", "/healthz")
+# Waitress counts its own two sockets, and stops accepting at its limit. It must never get there.
+_SPARE_SOCKETS = 4
+
+
+class _Busy(Error):
+    def to_response(self, ident: str | None = None) -> Any:
+        message = f"{WAITING_REQUESTS} requests are waiting, which is the limit. Try again."
+        body = json.dumps({"error": {"code": Unavailable.code, "message": message}})
+        headers = [("Content-Type", "application/json"), ("Retry-After", "1")]
+        return "503 Service Unavailable", headers, body.encode()
+
+
+class _Lanes(ThreadedTaskDispatcher):
+    """Health checks and refusals have a thread of their own, which no slow call can occupy."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_thread_count(THREADS)
+        self._quick = ThreadedTaskDispatcher()
+        self._quick.set_thread_count(1)
+
+    def add_task(self, task: Any) -> None:
+        request = task.requests[0]
+        if request.error or request.path in _HEALTH_PATHS:
+            self._quick.add_task(task)
+        elif len(self.queue) >= WAITING_REQUESTS:
+            request.error = _Busy("")
+            self._quick.add_task(task)
+        else:
+            super().add_task(task)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -45,8 +84,9 @@ def run_server(app: Flask, listener: socket.socket) -> None:
         app,
         map=channels,
         sockets=[listener],
-        threads=THREADS,
-        connection_limit=CONNECTIONS,
+        _dispatcher=_Lanes(),
+        connection_limit=CONNECTIONS + _SPARE_SOCKETS,
+        max_request_header_size=HEADER_BYTES,
         max_request_body_size=REQUEST_BYTES,
         ident="metacortex",
     )
@@ -60,11 +100,19 @@ def run_server(app: Flask, listener: socket.socket) -> None:
         signal.signal(number, stop)
     while not signals:
         wasyncore.loop(1, use_poll=True, map=channels, count=1)
+        _make_room(server)
     server.accepting = False
     deadline = time.monotonic() + FINISH_SECONDS
     while len(signals) < 2 and time.monotonic() < deadline and _is_busy(server):
         wasyncore.loop(0.05, use_poll=True, map=channels, count=1)
     wasyncore.close_all(channels)
+
+
+def _make_room(server: Any) -> None:
+    """Idle and slow clients must not keep a new one out, so the longest silent one is closed."""
+    channels = server.active_channels.values()
+    if len(channels) > CONNECTIONS and (unserved := [c for c in channels if not c.requests]):
+        min(unserved, key=lambda channel: channel.last_activity).handle_close()
 
 
 def _is_busy(server: Any) -> bool:
