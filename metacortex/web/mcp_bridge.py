@@ -11,6 +11,7 @@ from typing import Any
 from flask import Response, request
 from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp_types import INVALID_REQUEST
 
 from metacortex.domain import limits
 from metacortex.domain.access import Caller
@@ -32,7 +33,16 @@ _server_for = lru_cache(maxsize=256)(build_server)
 
 def answer(runtime: Runtime, caller: Caller, body: bytes) -> Response:
     server = _server_for(runtime, caller)
-    if batch := _batch_in(body):
+    batch = _batch_in(body)
+    if len(batch) > BATCH_MESSAGES:
+        message = f"A batch holds up to {BATCH_MESSAGES} messages. Split it."
+        error = {
+            "jsonrpc": "2.0",
+            "id": None,
+            "error": {"code": INVALID_REQUEST, "message": message},
+        }
+        return Response(json.dumps(error), 400, mimetype="application/json")
+    if batch:
         replies = [asyncio.run(_exchange(server, json.dumps(one).encode())) for one in batch]
         answers = [reply.data for reply in replies if reply.data and reply.is_json]
         if not answers:
@@ -41,14 +51,13 @@ def answer(runtime: Runtime, caller: Caller, body: bytes) -> Response:
     return asyncio.run(_exchange(server, body))
 
 
-def _batch_in(body: bytes) -> list[object] | None:
-    """Anything that is not a fit batch goes to the SDK, which words the refusal."""
+def _batch_in(body: bytes) -> list[object]:
+    """Empty for anything else. A malformed batch goes to the SDK, which words the refusal."""
     revision = request.headers.get("MCP-Protocol-Version", _BATCH_REVISION)
     if revision == _BATCH_REVISION and body[:64].lstrip().startswith(b"["):
         with suppress(ValueError, RecursionError):
-            batch: list[object] = json.loads(body)
-            return batch if len(batch) <= BATCH_MESSAGES else None
-    return None
+            return list(json.loads(body))
+    return []
 
 
 async def _exchange(server: Server[Any], body: bytes) -> Response:

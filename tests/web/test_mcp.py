@@ -101,11 +101,11 @@ def test_a_chat_clients_list_of_tools_stays_small(laptop):
 
 
 @pytest.mark.parametrize("tags", ['["boat"]', "boat", ["boat", "", None], "boat, "])
-def test_arguments_are_taken_as_models_really_send_them(laptop, tags):
+def test_arguments_are_taken_as_models_really_send_them(world, tags):
     fillers = {"speaker": None, "topic": "", "ttl_seconds": 0, "valid_from": 0, "kind": "null"}
     extras = {"_meta_of_ours": 1, "wait_for_previous": True, "derived_from": ["null"]}
     given = {"content": "Oars.", "tags": tags, "confidence": "0.7", "draft": "false"}
-    result = call(laptop, "remember_context", **given, **fillers, **extras)
+    result = call(world, "remember_context", **given, **fillers, **extras)
     about = result["structuredContent"]["item"]["metadata"]
     assert (about["tags"], about["topic"], about["branch_state"]) == (["boat"], "general", "active")
     assert about["provenance"] == {"origin": "agent_inferred", "confidence": 0.7}
