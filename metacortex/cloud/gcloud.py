@@ -5,7 +5,9 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from metacortex.domain.errors import Misconfigured, Unavailable
@@ -45,7 +47,7 @@ class InstalledGcloud:
             raise Misconfigured("gcloud is not on the PATH.")
         try:
             done = subprocess.run(
-                [program, *command.arguments],
+                [*_launcher(Path(program)), *command.arguments],
                 input=(command.secret or "").encode(),
                 capture_output=True,
                 env=os.environ | _PREFERENCES,
@@ -58,6 +60,16 @@ class InstalledGcloud:
             said = done.stderr.decode(errors="replace").strip() or f"exit code {done.returncode}"
             raise Unavailable(said.replace(command.secret, "***") if command.secret else said)
         return done.stdout.decode(errors="replace")
+
+
+def _launcher(program: Path) -> list[str]:
+    """On Windows gcloud is a batch file, and cmd.exe would act on a `^`, `&` or `%` in a value."""
+    root = program.resolve().parent.parent
+    script, bundled = root / "lib/gcloud.py", root / "platform/bundledpython/python.exe"
+    if program.suffix.lower() != ".cmd" or not script.is_file():
+        return [str(program)]
+    python = os.environ.get("CLOUDSDK_PYTHON") or (bundled if bundled.is_file() else sys.executable)
+    return [str(python), "-S", str(script)]
 
 
 def read_json(gcloud: Gcloud, command: Command) -> Any:

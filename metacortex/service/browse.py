@@ -1,23 +1,20 @@
-"""Listing memories, newest first, and counting them."""
+"""Listing memories, newest first."""
 
 import heapq
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
 from metacortex.domain.cursors import read_cursor, write_cursor
-from metacortex.domain.documents import CREATED, EXPIRES, FACETS, LANE, OCCURRED, TOPIC, Document
+from metacortex.domain.documents import CREATED, EXPIRES, FACETS, LANE, OCCURRED, TOPIC
 from metacortex.domain.errors import Forbidden
-from metacortex.domain.memory import KINDS, State, facet, lane
+from metacortex.domain.memory import State, lane
 from metacortex.domain.scope import Scope
 from metacortex.service.context import Context, Held
 from metacortex.service.records import held_rows
 from metacortex.stores.base import Store
 from metacortex.stores.shapes import Query, Range
 from metacortex.stores.tables.memories import MEMORIES
-
-TOPICS_COUNTED = 500
 
 
 def state_for(ctx: Context, wanted: State | None) -> State:
@@ -82,40 +79,6 @@ def query_for(ctx: Context, scope: Scope, lane_name: str) -> Query:
 
 def expired(ctx: Context, store: Store) -> Iterator[Held]:
     return held_rows(store, Query(MEMORIES, order=Range(EXPIRES, below=ctx.now() + 1)))
-
-
-def statistics(ctx: Context, topic: str | None) -> Document:
-    """Counts of what the caller may see. Topics and kinds leave out turns and retired memories."""
-    scope = Scope(now=ctx.now(), topic=topic)
-    lanes = visible_lanes(ctx)
-    states = ctx.caller.profile.states
-    live = [state for state in states if state != "deprecated"]
-    by_lane: Counter[str] = Counter()
-    by_topic: Counter[str] = Counter()
-    by_kind: Counter[str] = Counter()
-    for store in ctx.stores:
-        counts = {name: store.count(query_for(ctx, scope, name)) for name in lanes}
-        by_lane.update(counts)
-        for state in (state for state in live if counts[state]):
-            topics = Query(MEMORIES, {LANE: state}, order=Range(TOPIC), limit=TOPICS_COUNTED)
-            by_topic.update({topic: counts[state]} if topic else store.tally(topics))
-            for kind in KINDS:
-                of_kind = replace(scope, facets=(facet("kind", kind),))
-                by_kind[kind] += store.count(query_for(ctx, of_kind, state))
-        for gone in (held.memory for held in expired(ctx, store)):
-            if gone.state in states and topic in (None, gone.topic):
-                by_lane[lane(gone.state, gone.is_turn)] -= 1
-                if gone.state in live and not gone.is_turn:
-                    by_topic[gone.topic] -= 1
-                    by_kind[gone.kind or ""] -= 1
-    turns = sum(by_lane[lane(state, True)] for state in states)
-    return {
-        "total": by_lane.total(),
-        "turns": turns,
-        "by_state": {state: by_lane[state] for state in states},
-        "by_topic": dict((+by_topic).most_common()),
-        "by_kind": dict((+by_kind).most_common()),
-    }
 
 
 def _place(held: Held) -> tuple[int, str]:

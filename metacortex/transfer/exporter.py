@@ -20,6 +20,10 @@ from metacortex.transfer.vault import vault_pieces
 
 Format = Literal["jsonl", "csv", "markdown"]
 
+_VAULT = "MetaCortex"
+# Where a ZIP names its first file.
+_ZIP_NAME_AT = 30
+
 
 @dataclass(frozen=True, slots=True)
 class Exported:
@@ -90,7 +94,8 @@ def _is_export(path: Path) -> bool:
     starts = (next(backup_lines([])).partition(b":")[0], next(csv_chunks([])))
     with path.open("rb") as file:
         head = file.read(max(map(len, starts)))
-    return not head or head.startswith(starts)
+    is_vault = head.startswith(b"PK") and head.startswith(f"{_VAULT}/".encode(), _ZIP_NAME_AT)
+    return not head or head.startswith(starts) or is_vault
 
 
 def _chunks(snapshot: Snapshot, format: Format) -> Iterator[bytes]:
@@ -132,7 +137,7 @@ def _write_vault(snapshot: Snapshot, root: Path) -> None:
 def _zipped_vault(snapshot: Snapshot) -> Iterator[bytes]:
     with tempfile.TemporaryFile() as packed:
         with tempfile.TemporaryDirectory() as room:
-            _write_vault(snapshot, root := Path(room, "MetaCortex"))
+            _write_vault(snapshot, root := Path(room, _VAULT))
             with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
                 for path in sorted(root.rglob("*.md")):
                     archive.write(path, path.relative_to(room))

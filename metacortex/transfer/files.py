@@ -161,7 +161,7 @@ class _Walk:
                 archive = zipfile.ZipFile(stream)
             except (RuntimeError, ValueError):
                 raise zipfile.BadZipFile from None
-            members = [member for member in archive.infolist() if not member.is_dir()]
+            members = [each for each in archive.infolist() if not each.filename.endswith("/")]
             unpacked = sum(member.file_size for member in members)
             _check_ratio(file, unpacked)
             if package := next((_PACKAGES[n] for n in _PACKAGES if n in archive.NameToInfo), None):
@@ -183,7 +183,7 @@ class _Walk:
                 else:
                     # Archives of one folder are often named by date, so the folder names it.
                     identity = inner if "/" in inner else f"{file.path.stem}/{inner}"
-                    opener = partial(archive.open, member)
+                    opener = partial(_open_member, archive, member)
                     yield from self.unpack(
                         File(name, identity, member.file_size, opener), depth + 1
                     )
@@ -214,6 +214,14 @@ class _Walk:
         _check_size(self._bytes)
         if self._files > limits.FILES:
             raise TooLarge(f"One import takes up to {limits.FILES:,} files. Import it in parts.")
+
+
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+    try:
+        return archive.open(member)
+    except (RuntimeError, ValueError):
+        # A damaged header can claim a feature that the library lacks, or a place before the start.
+        raise zipfile.BadZipFile from None
 
 
 def _check_size(unpacked: int) -> None:

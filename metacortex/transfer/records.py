@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TextIO
 
+from metacortex.domain.limits import NAME_CHARS
 from metacortex.transfer.files import File
 from metacortex.transfer.items import Notice, Skip, Unreadable
 from metacortex.transfer.limits import RECORD_CHARS
@@ -53,6 +54,11 @@ def text_of(value: object) -> str:
     if isinstance(value, str):
         return value.strip()
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else ""
+
+
+def name_of(value: object) -> str:
+    """A title or an id that many items will repeat, so that its length must not multiply."""
+    return text_of(value)[:NAME_CHARS].strip()
 
 
 def fields_of(value: object) -> Fields:

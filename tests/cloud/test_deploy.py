@@ -3,7 +3,6 @@ import json
 
 import pytest
 
-from metacortex.cloud import source
 from metacortex.cloud.deploy import INDEX_POLL_SECONDS, INDEX_WAIT_SECONDS, Deployment
 from metacortex.cloud.gcloud import pairs
 from metacortex.cloud.indexes import declared_indexing, read_indexing
@@ -149,11 +148,7 @@ def test_a_revision_that_failed_is_deployed_again(google):
 
 
 @pytest.mark.parametrize("moment", ["before", "after"])
-def test_a_run_that_fails_at_each_call_in_turn_ends_as_an_unbroken_one_does(
-    google, moment, monkeypatch
-):
-    # Every run would otherwise copy the whole package.
-    monkeypatch.setattr(source, "upload", lambda: {"main.py": source.top_level_file("main.py")})
+def test_a_run_that_fails_at_each_call_in_turn_ends_as_an_unbroken_one_does(google, moment):
     variables = EVERYTHING | {"MCP_ADMIN_TOKEN": "rowan-5"}
     deploy(google, variables)
     unbroken, changes = state(google), len(google.changes)

@@ -105,3 +105,13 @@ def test_a_secret_travels_on_standard_input_and_is_masked_in_errors(tmp_path, mo
     assert InstalledGcloud().run(Command(("works",), "quince-77")) == "quince-77\n"
     with pytest.raises(Unavailable, match=r"^fails now < \*\*\*$"):
         InstalledGcloud().run(Command(("fails", "now"), "quince-77"))
+
+
+def test_values_do_not_pass_through_the_batch_file_that_is_gcloud_on_windows(tmp_path, monkeypatch):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/gcloud.py").write_text("import sys; print(sys.argv[1], end='')")
+    monkeypatch.setattr(shutil, "which", lambda name: str(tmp_path / "bin/gcloud.CMD"))
+    monkeypatch.delenv("CLOUDSDK_PYTHON", raising=False)
+    flag = "--update-env-vars=^@^A=x,y&z@B=%PATH%"
+
+    assert InstalledGcloud().run(Command((flag,))) == flag

@@ -58,7 +58,6 @@ class FakeProject:
         self.indexes, self.rulesets, self.exclusions = [], [], []
         self.fields, self.secrets, self.readers, self.documents = {}, {}, {}, {}
         self.ttls, self.accounts, self.grants = set(), set(), set()
-        self.uploaded = []
         # How many listings show a new index as still being built.
         self.build_polls = 0
         self.commands, self.changes = [], []
@@ -241,9 +240,7 @@ class FakeProject:
     def run_deploy(self, call):
         builder = f"serviceAccount:{call['build-service-account'].rpartition('/')[2]}"
         _require((builder, "roles/run.builder") in self.grants, "the build failed")
-        source = Path(call["source"])
-        files = (path for path in source.rglob("*") if path.is_file())
-        self.uploaded = sorted(path.relative_to(source).as_posix() for path in files)
+        _require(Path(call["source"], "main.py").is_file(), "the source has no main.py")
         labels = {"cloud.googleapis.com/location": call["region"]}
         template = {"metadata": {"annotations": {}}, "spec": {"containers": [{"env": []}]}}
         self.service = self.service or {

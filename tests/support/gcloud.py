@@ -69,6 +69,10 @@ def deploy(project, variables, sleep=lambda seconds: None, **options):
 @pytest.fixture
 def google(monkeypatch):
     """An empty project with billing, whose rules and documents are served on loopback."""
+    from metacortex.cloud import source
+
+    # Copying the whole package is slow, and saving a file meanwhile would look like a new release.
+    monkeypatch.setattr(source, "upload", lambda: {"main.py": source.top_level_file("main.py")})
     with serving(FakeProject()) as project:
         monkeypatch.setenv("FIREBASE_RULES_URL", project.url)
         monkeypatch.setenv("CLOUDSDK_API_ENDPOINT_OVERRIDES_FIRESTORE", f"{project.url}/")

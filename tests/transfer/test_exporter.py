@@ -43,6 +43,8 @@ def test_a_download_of_a_vault_is_a_zip(laptop):
     laptop.remember("Buy clay")
     packed = b"".join(exporter.export_chunks(partial(laptop.runtime.call, OWNER), "markdown"))
     assert zipfile.ZipFile(io.BytesIO(packed)).namelist() == ["MetaCortex/general/Buy clay.md"]
+    laptop.remember("Fire it")
+    assert len(zipfile.ZipFile(take(laptop, save("vault.zip", packed), "markdown")).namelist()) == 2
 
 
 def test_a_failed_export_leaves_the_last_one_as_it_was(laptop, monkeypatch):

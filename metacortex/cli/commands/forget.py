@@ -8,7 +8,7 @@ from metacortex.cli.output import json_option, print_json, print_memories, say
 
 @click.command()
 @click.argument("id", required=False)
-@click.option("--cascade", is_flag=True, help="Also erase what was derived from it or quotes it.")
+@click.option("--cascade", is_flag=True, help="Also erase the memories that may hold its text.")
 @click.option("--query", help="Only list candidates to forget.")
 @json_option
 def command(as_json: bool, **wanted: Any) -> None:
@@ -22,4 +22,4 @@ def command(as_json: bool, **wanted: Any) -> None:
     else:
         say(f"Erased {', '.join(result['erased_ids'])}")
         if left := [id for id in result["affected_ids"] if id not in result["erased_ids"]]:
-            say(f"These draw on it, and may still hold its text: {', '.join(left)}")
+            say(f"These may still hold its text: {', '.join(left)}")

@@ -20,6 +20,7 @@ def command(as_json: bool, **filters: Any) -> None:
         return
     print_memories(result["items"])
     if not result["items"]:
-        say("No memories here.", err=True)
+        hint = "" if filters["turns"] else " For the turns of conversations, add --turns."
+        say(f"No memories here.{hint}", err=True)
     if result["next_cursor"]:
         say(f"There are more: add --cursor {result['next_cursor']}", err=True)

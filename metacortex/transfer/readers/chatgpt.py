@@ -7,7 +7,7 @@ from metacortex.domain.ids import key_id
 from metacortex.transfer.dates import machine_date
 from metacortex.transfer.items import Entry, Group, Item, Skip
 from metacortex.transfer.readers.branches import newest_leaf, path_to
-from metacortex.transfer.records import Fields, Record, fields_of, list_of, text_of
+from metacortex.transfer.records import Fields, Record, fields_of, list_of, name_of, text_of
 
 TOPIC = "chatgpt"
 # A citation is wrapped in private-use characters; older ones stand in lenticular brackets.
@@ -25,9 +25,9 @@ def read(record: Record) -> Iterator[Entry]:
     if chat.get("is_do_not_remember"):
         yield Skip(record.place, "the conversation is marked do-not-remember")
         return
-    title = text_of(chat.get("title"))
+    title = name_of(chat.get("title"))
     moment = machine_date(chat.get("create_time"))
-    id = text_of(chat.get("conversation_id") or chat.get("id")) or key_id(title, moment)
+    id = name_of(chat.get("conversation_id") or chat.get("id")) or key_id(title, moment)
     turns, traces = [], list[Item]()
     for node, message in _kept_branch(chat):
         moment = machine_date(message.get("create_time")) or moment

@@ -8,7 +8,7 @@ from metacortex.domain.ids import key_id
 from metacortex.transfer.dates import machine_date
 from metacortex.transfer.items import Entry, Group, Item, Skip, Unreadable
 from metacortex.transfer.readers.branches import newest_leaf, path_to
-from metacortex.transfer.records import Fields, Record, fields_of, list_of, text_of
+from metacortex.transfer.records import Fields, Record, fields_of, list_of, name_of, text_of
 
 TOPIC = "claude"
 _MEMORY_FIELDS = ("conversations_memory", "project_memories", "memory_files")
@@ -51,8 +51,8 @@ def block_text(content: object) -> str:
 
 def _conversation(record: Record) -> Iterator[Entry]:
     chat = record.fields
-    title, moment = text_of(chat.get("name")), machine_date(chat.get("created_at"))
-    id = text_of(chat.get("uuid")) or key_id(title, moment)
+    title, moment = name_of(chat.get("name")), machine_date(chat.get("created_at"))
+    id = name_of(chat.get("uuid")) or key_id(title, moment)
     items = []
     for node, message in _kept_branch(list_of(chat["chat_messages"])):
         moment = machine_date(message.get("created_at")) or moment
@@ -100,7 +100,7 @@ def _kept_branch(listed: list[object]) -> list[tuple[str, Fields]]:
 
 def _memories(record: Record) -> Iterator[Entry]:
     fields = record.fields
-    account = text_of(fields.get("account_uuid"))
+    account = name_of(fields.get("account_uuid"))
     summaries = {
         "": fields.get("conversations_memory"),
         **fields_of(fields.get("project_memories")),
@@ -115,7 +115,7 @@ def _memories(record: Record) -> Iterator[Entry]:
                 topic=TOPIC,
                 headline=heading or None,
                 tags=("saved-memory",),
-                refs=(f"Claude project {project}",) if project else (),
+                refs=(f"Claude project {name_of(project)}",) if project else (),
             )
             for heading, body in _sections(text_of(summary)).items()
         ]
@@ -150,7 +150,7 @@ def _sections(summary: str) -> dict[str, str]:
 
 def _project(record: Record) -> Iterator[Entry]:
     project = record.fields
-    id, name = text_of(project.get("uuid")), text_of(project.get("name"))
+    id, name = name_of(project.get("uuid")), name_of(project.get("name"))
     about = [text_of(project.get(field)) for field in ("description", "prompt_template")]
     if any(about):
         yield Item(

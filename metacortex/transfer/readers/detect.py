@@ -49,8 +49,10 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 # chats that were marked do-not-remember.
 _COMPANION = re.compile(
     r"chat\.html|file[-_][A-Za-z0-9]{20,}.*|(users?|user_settings|message_feedback|shopping|sora"
-    r"|model_comparisons|shared_conversations|export_manifest|sessions-index)\.json"
+    r"|model_comparisons|shared_conversations|export_manifest|sessions-index|agent-\w+\.meta)\.json"
 )
+# Claude Code keeps long tool output, secrets included, in a folder named for the session.
+_TOOL_OUTPUT = re.compile(r"[0-9a-f-]{36}[/\\]tool-results[/\\]")
 _KNOWN = "chat exports, other memory tools' files, Markdown, text, HTML, PDF, Word, CSV and Excel"
 
 
@@ -58,6 +60,8 @@ def read_file(file: File, options: Options) -> Reading:
     """Raises `Unreadable`, here or while the entries are read."""
     if not file.alone and _COMPANION.fullmatch(file.path.name):
         raise Unreadable("it belongs to an export, but is not a conversation or a memory")
+    if not file.alone and _TOOL_OUTPUT.search(file.identity):
+        raise Unreadable("it is a tool's output, and not part of the conversation")
     if file.package == "word":
         return Reading("Word", documents.read_word(file))
     if file.package == "excel":

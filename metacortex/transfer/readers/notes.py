@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from metacortex.domain.ids import key_id
+from metacortex.domain.limits import LIST_ITEMS
 from metacortex.transfer.dates import machine_date, read_date
 from metacortex.transfer.files import File
 from metacortex.transfer.items import Entry, Group, Item, Notice, Options, Skip
@@ -13,7 +14,7 @@ from metacortex.transfer.readers import mem0
 from metacortex.transfer.readers.documents import document
 from metacortex.transfer.readers.front_matter import split_front_matter
 from metacortex.transfer.readers.server_memory import about
-from metacortex.transfer.records import Fields, Record, list_of, text_of
+from metacortex.transfer.records import Fields, Record, list_of, name_of, text_of
 
 _CREATED = ("occurred_at", "date", "created", "created_at", "date_created", "creation_date")
 _UPDATED = ("updated", "updated_at", "modified", "date_modified")
@@ -100,7 +101,7 @@ def _first(value: object) -> str:
 def _with_observations(note: Item, fields: Fields) -> Group:
     """basic-memory's observations and relations become memories of their own."""
     key = key_id("basic-memory", _first(fields["permalink"]) or note.key)
-    subject, rest, items = note.headline or "", [], []
+    subject, rest, items = name_of(note.headline), [], []
     fact = replace(note, located=False, kind=None, headline=None)
     for line in note.text.split("\n"):
         if relation := _RELATION.fullmatch(line):
@@ -125,7 +126,7 @@ def _with_observations(note: Item, fields: Fields) -> Group:
                 text=about(subject, " ".join(words)),
                 valid_from=machine_date(span[1] or span[3]) if span else None,
                 valid_until=machine_date(span[2]) if span else None,
-                tags=read_tags([*note.tags, category], _TAG.findall(text)),
+                tags=read_tags([*note.tags[:LIST_ITEMS], category], _TAG.findall(text)),
                 entities=read_tags([subject], _LINK.findall(text)),
             )
         )

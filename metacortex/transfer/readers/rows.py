@@ -10,7 +10,7 @@ from metacortex.transfer.dates import read_date, settle_order
 from metacortex.transfer.items import DateOrder, Entry, Item, Notice, Options, Skip
 from metacortex.transfer.labels import read_confidence, read_kind, read_state, read_tags
 from metacortex.transfer.readers.columns import Columns, choose_columns, listed, plain
-from metacortex.transfer.records import Fields, Record, fields_of, text_of
+from metacortex.transfer.records import Fields, Record, fields_of, name_of, text_of
 
 Rows = Callable[[], Iterator[Record | Skip | Notice]]
 
@@ -50,7 +50,7 @@ def read(
         ((row.place, row.fields.get(column)) for row in records for column in dated),
         options.date_order,
     )
-    labels = {plain(name): name.strip() for name in header}
+    labels = {plain(name): name_of(name) for name in header}
     ids: set[str] = set()
     for row in rows():
         if isinstance(row, Record):

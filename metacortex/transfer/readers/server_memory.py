@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from metacortex.domain.ids import key_id
 from metacortex.transfer.items import Entry, Group, Item
 from metacortex.transfer.labels import read_tags
-from metacortex.transfer.records import Fields, Record, list_of, text_of
+from metacortex.transfer.records import Fields, Record, list_of, name_of, text_of
 
 
 def matches(fields: Fields) -> bool:
@@ -23,7 +23,7 @@ def read(record: Record) -> Iterator[Entry]:
             entities=(start, end),
         )
         return
-    name, kind = text_of(fields["name"]), text_of(fields["entityType"])
+    name, kind = name_of(fields["name"]), name_of(fields["entityType"])
     observations = [text for text in map(text_of, list_of(fields.get("observations"))) if text]
     items = [
         Item(

@@ -4,7 +4,7 @@ from functools import partial
 
 from flask import Blueprint, Response
 
-blueprint = Blueprint("console", __name__, url_prefix="/console")
+blueprint = Blueprint("console", __name__)
 
 # Method, path, and the module and function in `web/console/views/`.
 _ROUTES = (
@@ -53,6 +53,15 @@ _ROUTES = (
 )
 
 
+@blueprint.get("/")
+@blueprint.get("/console")
+def front_door() -> Response:
+    """Flask's own redirect would name the address that the function sees, not the public one."""
+    from metacortex.web.console.links import go
+
+    return go()
+
+
 def _answer(view: str, **values: str) -> Response:
     from metacortex.web.console.gate import answer
 
@@ -60,4 +69,5 @@ def _answer(view: str, **values: str) -> Response:
 
 
 for number, (method, path, view) in enumerate(_ROUTES):
-    blueprint.add_url_rule(path, f"page{number}", partial(_answer, view), methods=[method])
+    handler = partial(_answer, view)
+    blueprint.add_url_rule(f"/console{path}", f"page{number}", handler, methods=[method])

@@ -157,3 +157,12 @@ def test_a_claude_code_transcript_gives_only_what_was_said():
     assert found.texts == ["Fix the timer.", "Looking.\n\nFound it.", "Thanks."]
     assert set(found.each("topic")) == {"pottery"}
     assert "cut off" in found.skips["s1.jsonl, line 11"]
+
+
+def test_what_claude_code_keeps_beside_a_transcript_is_left_out():
+    session = "projects/-studio/0b1f6c52-7d0e-4c57-9a53-2f0e8c1d4b6a"
+    save(f"{session}/tool-results/toolu_01.txt", "The whole of a log file")
+    save(f"{session}/subagents/agent-a1.meta.json", {"description": "Look through the logs"})
+    save("projects/-studio/memory/kiln.md", "Fire on Fridays")
+    found = read("projects")
+    assert (found.texts, len(found.skips)) == (["Fire on Fridays"], 2)

@@ -30,6 +30,18 @@ def test_an_empty_store_shows_how_to_connect_and_import(desk):
     assert "metacortex connect" in page and "Import a file" in page
 
 
+def test_the_servers_bare_address_leads_to_the_console(laptop):
+    laptop.restart(METACORTEX_PUBLIC_URL="https://example.com/memory")
+    assert {laptop.http.get(path).location for path in ("/", "/console")} == {"/memory/console/"}
+
+
+def test_a_store_of_conversations_alone_does_not_look_empty(laptop, desk):
+    said = [{"role": "user", "content": "Is the kiln cold?"}]
+    laptop.call("record_turn", session_id="s", turn_id="1", messages=said)
+    onward = re.search(r'href="([^"]+)">browse conversations', desk.get("memories").text)[1]
+    assert "Is the kiln cold?" in desk.http.get(html.unescape(onward)).text
+
+
 def test_pages_of_a_topic_hold_each_memory_once(world, console, stock, monkeypatch):
     monkeypatch.setattr(memories, "PAGE", 2)
     ids = stock(world, [f"Bed {n} has beans." for n in range(5)], topic="a/b & c")
