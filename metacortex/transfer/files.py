@@ -23,6 +23,7 @@ HEAD_BYTES = 64 * 1024
 READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, UnicodeError)
 
 _CLUTTER = frozenset({"__MACOSX", "node_modules", "Thumbs.db", "desktop.ini"})
+_ZIP64_END = re.compile(rb"PK\x06\x06.{28}(?P<members>.{8}).{16}PK\x06\x07", re.DOTALL)
 _PACKAGES = {"word/document.xml": "word", "xl/workbook.xml": "excel", "mimetype": "other"}
 
 
@@ -157,6 +158,7 @@ class _Walk:
     def _unzip(self, file: File, depth: int) -> Iterator[File | Skip]:
         # Seeking back in a packed stream unpacks it again from the start.
         with file.opener() as raw, self._copy(raw, file) if depth else nullcontext(raw) as stream:
+            _check_count(_stated_members(stream))
             try:
                 archive = zipfile.ZipFile(stream)
             except (RuntimeError, ValueError):
@@ -212,8 +214,19 @@ class _Walk:
         self._files += files
         self._bytes += size
         _check_size(self._bytes)
-        if self._files > limits.FILES:
-            raise TooLarge(f"One import takes up to {limits.FILES:,} files. Import it in parts.")
+        _check_count(self._files)
+
+
+def _stated_members(stream: IO[bytes]) -> int:
+    """From a ZIP64's end record, since listing millions of members would itself take gigabytes."""
+    stream.seek(max(0, stream.seek(0, os.SEEK_END) - HEAD_BYTES))
+    record = _ZIP64_END.search(stream.read())
+    return int.from_bytes(record["members"], "little") if record else 0
+
+
+def _check_count(files: int) -> None:
+    if files > limits.FILES:
+        raise TooLarge(f"One import takes up to {limits.FILES:,} files. Import it in parts.")
 
 
 def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:

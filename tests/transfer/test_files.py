@@ -118,3 +118,12 @@ def test_a_field_of_the_wrong_type_never_gives_a_traceback(data):
         assert all(read("a.json", [record]).texts)
     except InvalidInput as error:
         assert "a.json" in str(error)
+
+
+def test_an_archive_that_states_too_many_members_is_refused_before_they_are_listed(monkeypatch):
+    monkeypatch.setattr("zipfile.ZIP_FILECOUNT_LIMIT", 1)
+    packed = zipped({f"{number}.md": "A note" for number in range(3)})
+    assert len(read("a.zip", packed).items) == 3
+    monkeypatch.setattr(limits, "FILES", 2)
+    monkeypatch.setattr("zipfile.ZipFile", None)
+    assert "up to 2 files" in refusal("a.zip")
