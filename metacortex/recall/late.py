@@ -11,9 +11,6 @@ import numpy as np
 from metacortex.recall.records import Embedding, Vector
 from metacortex.recall.terms import Stretch
 
-# Words unpacked at a time: as many as stay in the processor's cache.
-_BLOCK = 128
-
 
 def word_vectors(embedding: Embedding, stretches: Sequence[Stretch]) -> tuple[Vector, list[int]]:
     """A row for each stretch that the model read, and which stretches those are."""
@@ -42,6 +39,8 @@ def pack_signs(vectors: Vector) -> bytes:
 
 def likeness(words: Vector, passages: Sequence[bytes], usual_signs: Vector) -> Vector:
     """For each passage and query word: 0 is as near as any word, and 1 is the word itself."""
+    import simsimd  # It comes with the local model's libraries, which the function leaves out.
+
     width = words.shape[1]
     size = (width + 7) // 8
     counts = np.array([len(each) // size for each in passages])
@@ -49,12 +48,12 @@ def likeness(words: Vector, passages: Sequence[bytes], usual_signs: Vector) -> V
     if not counts.any():
         return best
     joined = b"".join([each[: len(each) // size * size] for each in passages])
-    packed, columns = np.frombuffer(joined, np.uint8).reshape(-1, size), words.T.copy()
-    dots = np.empty((len(packed), len(words)), np.float32)
-    for at in range(0, len(packed), _BLOCK):
-        bits = np.unpackbits(packed[at : at + _BLOCK], axis=1, count=width)
-        np.matmul(bits.astype(np.float32), columns, out=dots[at : at + _BLOCK])
-    nearest = np.maximum.reduceat(dots, (counts.cumsum() - counts)[counts > 0])
+    bits = np.unpackbits(np.frombuffer(joined, np.uint8).reshape(-1, size), axis=1, count=width)
+    # In bytes this takes half the time, and is off by about 0.1% of the scale.
+    steps = np.maximum(np.abs(words).max(axis=1), 1e-6) / 127
+    rounded = np.rint(words / steps[:, None]).astype(np.int8)
+    dots = np.asarray(simsimd.cdist(bits.view(np.int8), rounded, metric="dot", out_dtype="float32"))
+    nearest = np.maximum.reduceat(dots, (counts.cumsum() - counts)[counts > 0]) * steps
     floor, ceiling = words @ usual_signs, np.maximum(words, 0).sum(axis=1)
     best[counts > 0] = (nearest - floor) / np.maximum(ceiling - floor, 1e-6)
     return best

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metacortex.domain.scope import Scope
+from metacortex.recall.records import Candidate
 from metacortex.stores.sqlite.columns import Array, Column
 from metacortex.stores.sqlite.entries import HEAD, NEVER, SPAN, Entry, label, unpack
 from metacortex.stores.sqlite.keywords import Keywords
@@ -45,6 +46,8 @@ class Index:
         self.keywords = Keywords()
         self.spans = Column(SPAN)
         self.owners: list[Owner] = []
+        self.recent: dict[int, Candidate] = {}  # by row
+        self.recent_bytes = 0
         self._space = space
         self._entries = Column(np.int64)  # ascending
         self._lanes = Column(np.uint8)  # 0 once the row is removed
@@ -59,7 +62,8 @@ class Index:
     @property
     def size(self) -> int:
         """In bytes, roughly."""
-        return len(self.owners) * (self.vectors.width + _BYTES_A_ROW) + 9 * len(self.keywords.terms)
+        rows = len(self.owners) * (self.vectors.width + _BYTES_A_ROW)
+        return rows + 9 * len(self.keywords.terms) + self.recent_bytes
 
     @property
     def is_worn(self) -> bool:

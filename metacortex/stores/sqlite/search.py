@@ -17,6 +17,9 @@ INDEX_BYTES = 256 * 1024 * 1024
 INDEXED_SPACES = 256
 # A user's search reads their own space and their tenant's, and neither may push out the other.
 _ALWAYS_KEPT = 2
+# Searches keep meeting the same passages, and reading them again is an eighth of a search.
+_RECENT_BYTES = 8 * 1024 * 1024
+_BYTES_A_CANDIDATE = 400
 
 
 @dataclass(slots=True)
@@ -44,7 +47,7 @@ class Searcher:
             index.catch_up(db)
             slot.index, slot.size = index, index.size
             rows, statistics = select(index, probe, vector)
-            return Pool(_read(db, index, rows), statistics)
+            return Pool(_candidates(db, index, rows), statistics)
 
     def clear(self) -> None:
         with self._lock:
@@ -60,6 +63,19 @@ class Searcher:
             ):
                 size -= self._slots.popitem(last=False)[1].size
             return slot
+
+
+def _candidates(db: sqlite3.Connection, index: Index, rows: list[int]) -> list[Candidate]:
+    """A row never changes, so what was read of it holds for as long as its index does."""
+    recent = index.recent
+    if index.recent_bytes > _RECENT_BYTES:
+        recent.clear()
+        index.recent_bytes = 0
+    if unread := [row for row in rows if row not in recent]:
+        for row, each in zip(unread, _read(db, index, unread), strict=True):
+            recent[row] = each
+            index.recent_bytes += _BYTES_A_CANDIDATE + len(each.sketch + each.terms + each.tokens)
+    return [recent[row] for row in rows]
 
 
 def _read(db: sqlite3.Connection, index: Index, rows: list[int]) -> list[Candidate]:
