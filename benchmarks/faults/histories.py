@@ -39,7 +39,7 @@ ROGUE = Caller(Profile("rogue"))
 # A choice among whatever memories there are by then.
 PICK = st.integers(0, 59)
 # Each text has one of these, which no other has unless it was merged from it.
-MARK = re.compile(r"zq\d+x")
+MARK = re.compile(r"\bzq\d+x\b")
 
 
 def needs(kind: str, count: int = 1) -> Callable[[Any], Any]:

@@ -68,6 +68,7 @@ def write(run: Run, way: Server | Stdio | Shell, name: str, chance: random.Rando
                 continue
             except Exception as error:
                 run.errors.append(f"{name}: {error}")
+                run.progress.release()
                 return
             last, is_repeat = result["item"]["id"], result["write_status"] == "duplicate"
             run.writes.append(Acknowledged(type(way).__name__, last, text, old, tries, is_repeat))
@@ -151,7 +152,7 @@ def main() -> None:
         ("Sent again after a kill", sum(each.tries > 1 for each in run.writes)),
         ("Of those, already stored", sum(each.was_stored_unanswered for each in run.writes)),
     ]
-    print(table(("What", "Count"), [*done, *found]), *run.errors, sep="\n")
+    print(table(("What", "Count"), [*done, *found]), *dict.fromkeys(run.errors), sep="\n")
     print(f"{time.monotonic() - started:.0f} s on {hardware()}")
     raise SystemExit(any(count for _, count in found))
 
