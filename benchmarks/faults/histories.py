@@ -85,11 +85,7 @@ class History(RuleBasedStateMachine):
 
     @property
     def merges(self) -> list[str]:
-        return [id for id in self.visible if self.merged_into(id)]
-
-    def merged_into(self, id: str) -> list[str]:
-        notes = self.model.notes
-        return [s for s in notes[id].sources if s in self.visible and notes[s].successor == id]
+        return [id for id in self.visible if self.model.merged_into(id, self.clock.now)]
 
     def pick(self, ids: list[str], pick: int) -> tuple[str, Note]:
         id = ids[pick % len(ids)]
@@ -215,7 +211,7 @@ class History(RuleBasedStateMachine):
     @rule(pick=PICK)
     def undo_merge(self, pick: int) -> None:
         id, note = self.pick(self.merges, pick)
-        sources = self.merged_into(id)
+        sources = self.model.merged_into(id, self.clock.now)
         assert sorted(self.bench.call("undo_consolidation", id=id)["restored_ids"]) == sorted(
             sources
         )
@@ -242,10 +238,9 @@ class History(RuleBasedStateMachine):
     @rule(pick=PICK, cascade=st.booleans())
     def erase(self, pick: int, cascade: bool) -> None:
         id, _ = self.pick(self.visible, pick)
-        doomed = {id} | (self.model.offspring(id).intersection(self.visible) if cascade else set())
-        assert (
-            set(self.bench.call("forget_context", id=id, cascade=cascade)["erased_ids"]) == doomed
-        )
+        doomed = {id} | (self.model.copies(id, self.clock.now) if cascade else set())
+        erased = self.bench.call("forget_context", id=id, cascade=cascade)["erased_ids"]
+        assert set(erased) == doomed
         self.model.erase(doomed)
         self.refused(NotFound, "restore_context", id=id)
         self.did("erasures")
@@ -297,9 +292,7 @@ class History(RuleBasedStateMachine):
         active = {id for id in self.visible if notes[id].state == "active"}
         listed = self.bench.call("list_context", limit=100)["items"]
         assert {item["id"] for item in listed} == active
-        found = self.bench.call("search_context", query="Which crate is where?", limit=20)[
-            "matches"
-        ]
+        found = self.bench.call("search_context", query="Which crate?", limit=20)["matches"]
         assert {match["id"] for match in found} <= active
         assert len(found) == min(20, len(active))
         self.did("checks")

@@ -44,6 +44,17 @@ class Model:
         children = {child for child, note in self.notes.items() if id in note.sources}
         return children.union(*map(self.offspring, children))
 
+    def merged_into(self, id: str, now: int) -> list[str]:
+        sources = (source for source in self.notes[id].sources if source in self.visible(now))
+        return [source for source in sources if self.notes[source].successor == id]
+
+    def copies(self, id: str, now: int) -> set[str]:
+        """The visible memories that may hold its text: those made from it, and those it merged."""
+        merged = self.merged_into(id, now)
+        for source in merged:  # The list grows as it is read.
+            merged += self.merged_into(source, now)
+        return self.offspring(id).union(merged).intersection(self.visible(now))
+
     def erase(self, ids: set[str]) -> None:
         for id, note in self.notes.items():
             if id not in ids:

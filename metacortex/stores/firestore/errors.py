@@ -79,6 +79,11 @@ def _domain_error(error: Exception, project: str | None, writing: bool) -> MetaC
             )
         case api.InvalidArgument() if "transaction" not in text:
             return InvalidInput("Firestore refused a value in this request as invalid.")
+        case api.ResourceExhausted() if "exceeds maximum size" in text or "larger than max" in text:
+            return TooLarge(
+                "This change, with its vectors, is more than Firestore takes at once: 10 MiB, or "
+                "4 MiB on its emulator. Split it into smaller parts."
+            )
         case api.ResourceExhausted():
             return Unavailable(
                 f"The Firestore quota of {project} is used up. Try later, or enable billing."
