@@ -10,6 +10,10 @@ from io import BytesIO
 from typing import Any
 
 from benchmarks.hard_texts import PIECES
+from metacortex.domain.documents import to_document
+from metacortex.domain.ids import key_id
+from metacortex.domain.memory import Memory
+from metacortex.transfer.backup import backup_lines
 from tests.transfer.samples import claude_chat, encoded, gpt_chat, gpt_message, lines, pdf, zipped
 
 QUERIES = (
@@ -88,6 +92,17 @@ def files() -> dict[str, bytes]:
         **dict(_office_files(row)),
     }
     return {name: encoded(content) for name, content in samples.items()}
+
+
+def backup() -> bytes:
+    id, times = "a" * 20, {"created_at": 1, "updated_at": 2, "valid_from": 1}
+    labels = {"tags": ("a",), "derived_from": ("b" * 20,), "kind": "task", "status": "open"}
+    memory = to_document(Memory(id=id, content="Hot.", revision=2, **times, **labels))
+    change = {"memory_id": id, "revision": 1, "timestamp": 2, "client_id": "c", "action": "edit"}
+    revision = change | {"before": {"content": "Cold.", "tags": []}}
+    return b"".join(
+        backup_lines([("memories", id, memory), ("revisions", key_id(id, 1), revision)])
+    )
 
 
 def _office_files(row: dict[str, Any]) -> Iterator[tuple[str, bytes]]:

@@ -23,7 +23,11 @@ from metacortex.settings import parse_settings, read_env_file
 from metacortex.tools.arguments import read_arguments
 from metacortex.tools.catalog import REGISTRY
 from metacortex.tools.transfer import Item
+from metacortex.transfer.backup import is_backup
 from metacortex.transfer.dates import machine_date, read_date
+from metacortex.transfer.files import File, files_under
+from metacortex.transfer.report import quietly
+from metacortex.transfer.restorer import Backup
 
 _PLACE, _ENTRY = ["servers", "metacortex"], {"url": "new"}
 _CALLS = {
@@ -130,6 +134,14 @@ def _import(name: str, data: bytes) -> None:
             read_arguments(Item, item, lenient=False)
 
 
+def _backup(data: bytes) -> None:
+    with TemporaryDirectory() as folder, suppress(InvalidInput):
+        (path := Path(folder, "backup.jsonl")).write_bytes(data)
+        for file in files_under(path):
+            if isinstance(file, File) and is_backup(file):
+                list(Backup(file, quietly).batches())
+
+
 @contextmanager
 def _never_refused() -> Iterator[None]:
     try:
@@ -151,6 +163,7 @@ TARGETS = {
     "arguments": _of_text(_arguments, [json.dumps(call) for call in _CALLS.items()]),
     "json-settings": _of_text(_json_settings, seeds.JSON_SETTINGS),
     "toml-settings": _of_text(_toml_settings, seeds.TOML_SETTINGS),
+    "backup": Target(_backup, [seeds.backup()]),
     "env-file": Target(_env_file, [text.encode() for text in seeds.ENV_FILES]),
     **{name: Target(partial(_import, name), [data]) for name, data in seeds.files().items()},
 }

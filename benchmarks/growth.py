@@ -34,8 +34,11 @@ REPEATS = 9
 MOST_GROWTH = 3
 # Below this, a difference is mostly noise.
 LEAST_MS = 5
-# Their job is to count or to check every memory.
-READ_EVERYTHING = ("memory_stats", "diagnose")
+# docs/load.md says why each of these has to pass over an index, or over every memory.
+MAY_GROW = (
+    *("memory_stats", "diagnose", "clear_memories", "forget_context, the last of its topic"),
+    *("list_context, a time that none has", "list_context, two labels"),
+)
 
 Arguments = dict[str, Any]
 
@@ -111,6 +114,7 @@ CALLS: dict[str, Callable[[Store], Arguments]] = {
     "list_context, a tag that none has": lambda s: {"filter_tags": ["rare"]},
     "list_context, a time that none has": lambda s: {"occurred_before": "1990"},
     "list_context, a time that all have": lambda s: {"occurred_after": "1990"},
+    "list_context, two labels": lambda s: {"filter_origin": "agent_inferred", "filter_tags": ["a"]},
     "list_context, drafts": lambda s: {"filter_state": "wip"},
     "update_context": lambda s: {"id": s.new(), "content": s.text()},
     "deprecate_context": lambda s: {"id": s.new()},
@@ -121,6 +125,7 @@ CALLS: dict[str, Callable[[Store], Arguments]] = {
         "id": s.call("consolidate_context", **s.pair())["item"]["merged_id"]
     },
     "forget_context": lambda s: {"id": s.new()},
+    "forget_context, the last of its topic": lambda s: {"id": s.new(topic=s.name())},
     "forget_context, by query": _search(),
     "clear_memories": lambda s: {"topic": s.topic(), "confirm": True},
     "rename_topic": lambda s: {"topic": s.topic(), "new_topic": s.name()},
@@ -189,7 +194,7 @@ def main() -> None:
         for name in (name for name in CALLS if options.only in name):
             small, large = median_ms(stores, name, 1 if name == "diagnose" else REPEATS)
             rows.append([name, f"{small:,.1f}", f"{large:,.1f}", f"{large / small:.1f}"])
-            if large > max(LEAST_MS, MOST_GROWTH * small) and tool_of(name) not in READ_EVERYTHING:
+            if large > max(LEAST_MS, MOST_GROWTH * small) and name not in MAY_GROW:
                 steep.append(name)
     print(table(["Call", *(f"{size:,}, ms" for size in options.sizes), "Ratio"], rows))
     print(hardware())

@@ -7,6 +7,8 @@ tried again at ten times the length, and named if it does so there twice.
 """
 
 import argparse
+import json
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +23,7 @@ from metacortex.domain.marks import strip_marked, wrap_recalled
 from metacortex.domain.redaction import redact
 from metacortex.domain.words import count_words, derive_headline
 from metacortex.integrations.connect.json_file import JsonFile
+from metacortex.integrations.hook.texts import abridged, spoken
 from metacortex.recall.dates import calendar_periods, relative_periods
 from metacortex.recall.extract import entities, overview
 from metacortex.recall.loss import merge_losslessly, missing_details
@@ -30,6 +33,7 @@ from metacortex.recall.relation import relation
 from metacortex.recall.sections import find_section, sections
 from metacortex.recall.terms import terms_of
 from metacortex.recall.traits import pack_traits
+from metacortex.service.prompts import as_data
 from metacortex.settings import read_env_file
 from metacortex.transfer.files import files_under
 from metacortex.transfer.items import Options
@@ -37,6 +41,7 @@ from metacortex.transfer.report import quietly
 from metacortex.transfer.staging import Staging
 from metacortex.web.console.differences import compare
 from metacortex.web.console.markdown import to_html
+from tests.transfer.samples import gpt_chat, gpt_message
 
 TODAY = 20_000
 # For four times the length. Linear is 4, and quadratic 16.
@@ -68,6 +73,8 @@ _OPENED = (
     *(('{"text": "a", "b": ', piece) for piece in ("[", '{"a":', "1")),
     ("<html>", "<table><tr><td>"),
     ("<html>", "<ul><li>a"),
+    *(("", piece) for piece in ("<system-reminder>", "【1†", "\ue200", "**a**\n", "1. ")),
+    *((start, " ") for start in ("#", "**a**", "</", "A=", "[2024-01-01]", "{", ",")),
 )
 SHAPES = (*(("", piece) for piece in PIECES), *_OPENED)
 
@@ -107,6 +114,15 @@ def _env_file(text: str) -> None:
         read_env_file(path)
 
 
+def _exports(text: str) -> None:
+    """In each field of a chat export that a pattern reads."""
+    saved = {"content_type": "text", "parts": [text], "model_set_context": text}
+    said = {"sessionId": "s", "type": "user", "uuid": "a", "message": {"content": text}}
+    chat = gpt_chat(gpt_message("user", text, content=saved))
+    for record in (chat, said, {"conversations_memory": text}):
+        read_as_file("a.json", json.dumps([record]).encode())
+
+
 def _importer(name: str) -> Callable[[str], object]:
     return lambda text: read_as_file(name, text.encode())
 
@@ -125,14 +141,20 @@ READERS: dict[str, Callable[[str], object]] = {
     "console": lambda text: (to_html(text), compare(text, f"a{text[::-1]}")),
     "settings file": _settings_file,
     ".env": _env_file,
+    "hook": lambda text: abridged(spoken(text), 1_000),
+    "prompt": lambda text: as_data([text]),
+    "import exports": _exports,
     **{f"import {end}": _importer(f"a{end}") for end in (".md", ".txt", ".csv", ".json", ".html")},
 }
 
 
 def seconds_for(reader: str, text: str) -> float:
     started = time.thread_time()
-    with suppress(OutOfTime), processor_cap(CAP_SECONDS):
-        READERS[reader](text)
+    try:
+        with processor_cap(CAP_SECONDS):
+            READERS[reader](text)
+    except OutOfTime:
+        return math.inf
     return time.thread_time() - started
 
 
@@ -140,7 +162,7 @@ def too_steep(reader: str, shape: tuple[str, str], chars: int) -> tuple[float, f
     if (long := seconds_for(reader, hard_text(shape, chars))) < _LEAST_SECONDS:
         return None
     short = seconds_for(reader, hard_text(shape, chars // 4))
-    return (short, long) if long >= min(MOST_GROWTH * short, CAP_SECONDS) else None
+    return (short, long) if long >= MOST_GROWTH * short else None
 
 
 def main() -> None:

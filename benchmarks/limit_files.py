@@ -60,6 +60,12 @@ def _long_word(size: int) -> Step:
     return partial(read, "a.docx")
 
 
+def _long_record(chars: int) -> Step:
+    """The reader has to see three characters past a record, so the last that fits is that short."""
+    chars -= 3 * (chars <= limits.RECORD_CHARS)
+    return _importing("a.json", f'[{{"text":"{prose(chars - 11)}"}}]')
+
+
 def _connecting(content: str) -> Step:
     def edit(text: str) -> str:
         (file := JsonFile(text)).set(["servers", "metacortex"], {"url": "u"})
@@ -79,9 +85,7 @@ _SIZED = {
     "transfer.limits.PDF_BYTES": _long_pdf,
     "transfer.limits.PDF_PAGES": lambda n: _importing("a.pdf", pdf(*["A page."] * n)),
     "transfer.limits.OFFICE_XML_BYTES": _long_word,
-    "transfer.limits.RECORD_CHARS": lambda n: _importing(
-        "a.json", f'[{{"text":"{prose(n - 11)}"}}]'
-    ),
+    "transfer.limits.RECORD_CHARS": _long_record,
     "integrations.connect.changes.SETTINGS_FILE_BYTES": lambda n: _connecting(
         f'{{"a":"{prose(n - 8)}"}}'
     ),

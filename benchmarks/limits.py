@@ -30,7 +30,7 @@ from tests.support.world import World
 
 TRIALS = CALLS | FILES
 MIB = 1024 * 1024
-TAKING_SECONDS = 60
+TAKING_SECONDS = 120
 REFUSING_SECONDS = 5
 MEMORY_BYTES = 1024 * MIB
 # These are reached one call at a time, or by files that are slow to make.

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from metacortex.domain.cursors import read_cursor, write_cursor
@@ -11,6 +12,7 @@ from metacortex.domain.errors import Forbidden
 from metacortex.domain.memory import State, lane
 from metacortex.domain.scope import Scope
 from metacortex.service.context import Context, Held
+from metacortex.service.fanout import side_by_side
 from metacortex.service.records import held_rows
 from metacortex.stores.base import Store
 from metacortex.stores.shapes import Query, Range
@@ -59,8 +61,23 @@ def page(
     created: tuple[int | None, int | None] = (None, None),
 ) -> tuple[list[Held], str | None]:
     after = read_cursor(cursor) if cursor else None
+    scope = _rarest_label_first(ctx, scope)
     found = list(islice(newest_first(ctx, scope, created, after, limit + 1), limit + 1))
     return found[:limit], write_cursor(*_place(found[limit - 1])) if len(found) > limit else None
+
+
+def _rarest_label_first(ctx: Context, scope: Scope) -> Scope:
+    """An index serves one label. Counting those under each is far cheaper than reading them."""
+    if len(scope.facets) < 2:
+        return scope
+
+    def count(label: str) -> int:
+        queries = [query_for(ctx, replace(scope, facets=(label,)), name) for name in scope.lanes]
+        return sum(store.count(query) for store in ctx.stores for query in queries)
+
+    counts = side_by_side(ctx, {f: partial(count, f) for f in scope.facets})
+    rarest = min(counts, key=counts.__getitem__)
+    return replace(scope, facets=tuple(dict.fromkeys((rarest, *scope.facets))))
 
 
 def query_for(ctx: Context, scope: Scope, lane_name: str) -> Query:
@@ -71,7 +88,7 @@ def query_for(ctx: Context, scope: Scope, lane_name: str) -> Query:
     narrow = None
     is_dated = scope.occurred_after is not None or scope.occurred_before is not None
     if (origins or is_dated) and not ctx.engine.binding.has_legacy_rows:
-        facets += origins
+        facets = scope.facets
         narrow = Range(OCCURRED, scope.occurred_after, scope.occurred_before) if is_dated else None
     contains = (FACETS, facets[0]) if facets else None
     return Query(MEMORIES, equal, contains, Range(CREATED), descending=True, narrow=narrow)

@@ -19,7 +19,7 @@ DATA_NOTICE = (
 def as_data(value: object) -> str:
     """JSON, with every `<` that could start our own tags escaped, so the text cannot break out."""
     text = json.dumps(value, ensure_ascii=False)
-    return "<data>\n" + re.sub(r"<(?=\s*/?\s*data)", r"\\u003c", text, flags=re.I) + "\n</data>"
+    return "<data>\n" + re.sub(r"<(?=\s*+/?\s*+data)", r"\\u003c", text, flags=re.I) + "\n</data>"
 
 
 def read_reply(text: str, shape: type[M]) -> M:

@@ -73,6 +73,8 @@ Many = Annotated[list[T], Field(max_length=limits.LIST_ITEMS), AfterValidator(_d
 @cache
 def schema_of(model: type[Arguments]) -> Document:
     """One plain type for each property, with no reference, union or null: all clients take that."""
+    # Building takes a lock, which `model_json_schema` alone does not hold for long enough.
+    model.model_rebuild()
     schema = model.model_json_schema()
     flat = _flatten(schema, schema.get("$defs", {}))
     flat.pop("description", None)

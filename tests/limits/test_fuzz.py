@@ -10,8 +10,10 @@ from benchmarks.caps import memory_cap, processor_cap
 from benchmarks.fuzz_targets import TARGETS
 from benchmarks.hard_texts import READERS, SHAPES, hard_text, read_as_file
 from metacortex.domain.errors import InvalidInput, Misconfigured
+from metacortex.domain.limits import CONTENT_CHARS
 from metacortex.integrations.connect.json_file import JsonFile
 from metacortex.recall.dates import calendar_periods
+from metacortex.service.prompts import as_data
 from metacortex.settings import load_settings
 from tests.transfer.samples import claude_chat, gpt_chat, gpt_message, zipped
 
@@ -38,6 +40,13 @@ def test_a_reader_gets_through_hard_texts(reader):
     with processor_cap(60):
         for shape in SHAPES[start::6]:
             READERS[reader](hard_text(shape, 1_200))
+
+
+def test_a_long_blank_after_a_bracket_is_read_once():
+    # Read again from each of its spaces, this would take a quarter of an hour.
+    text = hard_text(("<", " "), CONTENT_CHARS)
+    with processor_cap(60):
+        assert text in as_data([text])
 
 
 @pytest.mark.parametrize("typed", ["sprİng 2021", "sprıng 2021", "ſpring 2021"])
@@ -87,6 +96,6 @@ def test_an_odd_member_of_an_archive_does_not_stop_the_others():
     ids=["chatgpt", "claude", "graph"],
 )
 def test_a_huge_name_is_not_copied_for_each_message(record):
-    content = json.dumps([record("n" * 2_000_000, [f"Line {n}" for n in range(300)])]).encode()
-    with memory_cap(200 * 2**20):
+    content = json.dumps([record("n" * 1_000_000, [f"Line {n}" for n in range(300)])]).encode()
+    with memory_cap(100 * 2**20):
         assert len(read_as_file("a.json", content)) == 300

@@ -49,7 +49,8 @@ def test_the_longest_text_is_stored_read_in_pages_and_erased(
 ):
     database = request.getfixturevalue(f"{store}_database")
     world = World(database, Repeating(local_embedder, GEMINI_WIDTH), home)
-    id = world.remember(text := prose(chars))
+    # JSON makes these characters longer, and the limit on a reply counts them so.
+    id = world.remember(text := prose(chars).replace("kiln", '"\t\\"'))
     assert read_whole(world, id) == text
     world.call("forget_context", id=id)
     assert world.total() == 0

@@ -22,6 +22,7 @@ SLOW_TO_TAKE = ("CONTENT_CHARS", "MEMORY_BYTES", "TURN_CHARS", "TEXT_BYTES", "DO
 NEVER_ENDING_SECONDS = 60
 
 
+@pytest.mark.filterwarnings("ignore:Image size")
 @pytest.mark.parametrize("name", [name for name in TRIALS if not name.endswith(SLOW_TO_REACH)])
 def test_what_is_at_a_limit_is_taken_and_what_is_over_is_refused(name, local_embedder, tmp_path):
     at, over, far_over = sizes_for(name)

@@ -89,20 +89,6 @@ def test_a_document_is_read_at_three_depths_or_by_section(world):
         world.fetch(id, section="Galley")
 
 
-def test_a_long_text_comes_in_pages_that_clients_do_not_cut(laptop):
-    text = "".join(f'Line {n}: "quoted"\t\\ and so on, to fill it.\n' for n in range(2100)).strip()
-    id = laptop.remember(text)
-    read, cursor = "", None
-    while True:
-        page = laptop.call("fetch_context", id=id, cursor=cursor)
-        assert len(json.dumps(page, ensure_ascii=False)) < 30_000
-        read += page["item"]["content"]
-        if not (cursor := page.get("next_cursor")):
-            break
-    assert len(text) > 90_000
-    assert read == text
-
-
 def test_deep_search_follows_a_name_to_a_memory_that_the_query_does_not_resemble(world):
     world.remember("My sister is married to Tobiah Wrenfield.")
     linked = world.remember("Tobiah Wrenfield keeps bees near the quarry.")

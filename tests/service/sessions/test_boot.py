@@ -49,13 +49,13 @@ def test_boot_has_the_headlines_in_force_for_the_topic_and_for_global(world):
     assert boot(world, by=caller("acme", "ana"))["handoff"] is None
 
 
-def test_boot_is_cut_to_its_cap_with_blockers_last(laptop):
-    fill(laptop, 6, 7, 21)
-    laptop.call("end_session", session_id="s", topic="farm", handoff_note=NOTE)
+def test_boot_is_cut_to_its_cap_with_blockers_last(world):
+    fill(world, 6, 7, 21)
+    world.call("end_session", session_id="s", topic="farm", handoff_note=NOTE)
     results = {}
     for tokens in (5000, 1500, 600, 300, 200):
-        laptop.restart(METACORTEX_BOOT_TOKENS=tokens)
-        result = results[tokens] = boot(laptop)
+        world.restart(METACORTEX_BOOT_TOKENS=tokens)
+        result = results[tokens] = boot(world)
         assert len(json.dumps(result)) <= 4 * tokens + len("\\u2026")
         blockers = sum(rule["severity"] == "blocker" for rule in result["rules"])
         assert blockers + result["omitted"]["blocker_rules"] == 6

@@ -23,14 +23,14 @@ def test_racing_repeats_store_a_turn_once_and_other_turns_all_land(world):
     assert (world.total(), sessions(world)["s1"]["turn_count"]) == (2, 2)
 
 
-def test_recalled_private_and_secret_text_is_not_stored(laptop):
+def test_recalled_private_and_secret_text_is_not_stored(world):
     recalled = wrap_recalled("The shed key is under the pot.")
-    (id,) = turn(laptop, f"{recalled}\nBuy string.<private>walnut</private>")
-    assert laptop.fetch(id)["content"] == "Buy string."
-    (id,) = turn(laptop, "The test box has DB_PASSWORD=fig9badger")
-    assert laptop.fetch(id)["content"].startswith("The test box has DB_PASSWORD=")
-    assert turn(laptop, "<private>walnut") == []
-    assert not [word for word in ("shed key", "walnut", "fig9badger") if word in laptop.dump()]
+    (id,) = turn(world, f"{recalled}\nBuy string.<private>walnut</private>")
+    assert world.fetch(id)["content"] == "Buy string."
+    (id,) = turn(world, "The test box has DB_PASSWORD=fig9badger")
+    assert world.fetch(id)["content"].startswith("The test box has DB_PASSWORD=")
+    assert turn(world, "<private>walnut") == []
+    assert not [word for word in ("shed key", "walnut", "fig9badger") if word in world.dump()]
 
 
 def test_tool_calls_are_kept_in_brief_with_the_cited_ids(laptop):
