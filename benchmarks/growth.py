@@ -37,7 +37,7 @@ LEAST_MS = 5
 # docs/load.md says why each of these has to pass over an index, or over every memory.
 MAY_GROW = (
     *("memory_stats", "diagnose", "clear_memories", "forget_context, the last of its topic"),
-    *("list_context, a time that none has", "list_context, two labels"),
+    "list_context, a time that none has",
 )
 
 Arguments = dict[str, Any]

@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 
 from metacortex.domain.cursors import read_cursor, write_cursor
@@ -12,7 +11,6 @@ from metacortex.domain.errors import Forbidden
 from metacortex.domain.memory import State, lane
 from metacortex.domain.scope import Scope
 from metacortex.service.context import Context, Held
-from metacortex.service.fanout import side_by_side
 from metacortex.service.records import held_rows
 from metacortex.stores.base import Store
 from metacortex.stores.shapes import Query, Range
@@ -61,21 +59,21 @@ def page(
     created: tuple[int | None, int | None] = (None, None),
 ) -> tuple[list[Held], str | None]:
     after = read_cursor(cursor) if cursor else None
-    scope = _rarest_label_first(ctx, scope)
+    scope = _rarest_label_first(ctx, scope, few=limit)
     found = list(islice(newest_first(ctx, scope, created, after, limit + 1), limit + 1))
     return found[:limit], write_cursor(*_place(found[limit - 1])) if len(found) > limit else None
 
 
-def _rarest_label_first(ctx: Context, scope: Scope) -> Scope:
+def _rarest_label_first(ctx: Context, scope: Scope, few: int) -> Scope:
     """An index serves one label. Counting those under each is far cheaper than reading them."""
     if len(scope.facets) < 2:
         return scope
-
-    def count(label: str) -> int:
+    counts: dict[str, int] = {}
+    for label in scope.facets:
         queries = [query_for(ctx, replace(scope, facets=(label,)), name) for name in scope.lanes]
-        return sum(store.count(query) for store in ctx.stores for query in queries)
-
-    counts = side_by_side(ctx, {f: partial(count, f) for f in scope.facets})
+        counts[label] = sum(store.count(query) for store in ctx.stores for query in queries)
+        if counts[label] <= few:
+            break
     rarest = min(counts, key=counts.__getitem__)
     return replace(scope, facets=tuple(dict.fromkeys((rarest, *scope.facets))))
 

@@ -60,4 +60,4 @@ def test_a_list_reads_the_memories_of_its_rarest_label_only(world, stock, monkey
             yield held
 
     monkeypatch.setattr(browse, "held_rows", watched)
-    assert world.list(**filters) == read == [wanted]
+    assert world.list(limit=5, **filters) == read == [wanted]
