@@ -12,7 +12,13 @@ import httpx2
 import pytest
 
 from metacortex.cloud.plan_function import DEFAULT_CONCURRENCY
-from metacortex.web.server import CONNECTIONS, HEADER_BYTES, THREADS, WAITING_REQUESTS
+from metacortex.web.server import (
+    CONNECTIONS,
+    HEADER_BYTES,
+    REQUEST_BYTES,
+    THREADS,
+    WAITING_REQUESTS,
+)
 from tests.support.function import running_function
 from tests.support.world import ADMIN_TOKEN, bearer
 
@@ -94,6 +100,9 @@ def test_no_crowd_of_slow_calls_or_clients_keeps_health_waiting(
             newcomer = send(stack, url, b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
             assert newcomer.recv(12) == b"HTTP/1.1 200"
         assert {client.recv(12) for client in waiting} == {b"HTTP/1.1 401"}
+
+        announced = b"POST /mcp HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % (REQUEST_BYTES + 1)
+        assert send(stack, url, announced).recv(12) == b"HTTP/1.1 413"
 
     padded = [{"X-Padding": "a" * size} for size in (HEADER_BYTES - 1000, HEADER_BYTES)]
     with httpx2.Client(timeout=PATIENCE, trust_env=False) as fresh:
