@@ -1,4 +1,4 @@
-"""Fail each store and model call of each tool and job in turn. Is the end always the same?
+"""Fail each store and model call of the tools and jobs in turn. Is the end always the same?
 
 python -m benchmarks.faults.calls [--emulator HOST:PORT] [--only SCENARIO] [--sample N]
 

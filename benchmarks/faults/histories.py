@@ -103,8 +103,10 @@ class History(RuleBasedStateMachine):
 
     @initialize()
     def begin(self) -> None:
-        for minutes in (None, None, 1):
-            self.write(topic="shed", draft=False, minutes=minutes)
+        for topic in ("shed", "barn"):
+            self.write(topic=topic, draft=False, minutes=None)
+        self.export(move=False)
+        self.write(topic="shed", draft=False, minutes=1)
 
     @rule(
         topic=st.sampled_from(["shed", "barn"]),
@@ -235,8 +237,8 @@ class History(RuleBasedStateMachine):
         self.did("undos")
 
     @needs("visible")
-    @rule(pick=PICK, cascade=st.booleans())
-    def erase(self, pick: int, cascade: bool) -> None:
+    @rule(pick=PICK, cascade=st.booleans(), then_restore=st.booleans())
+    def erase(self, pick: int, cascade: bool, then_restore: bool) -> None:
         id, _ = self.pick(self.visible, pick)
         doomed = {id} | (self.model.copies(id, self.clock.now) if cascade else set())
         erased = self.bench.call("forget_context", id=id, cascade=cascade)["erased_ids"]
@@ -244,6 +246,8 @@ class History(RuleBasedStateMachine):
         self.model.erase(doomed)
         self.refused(NotFound, "restore_context", id=id)
         self.did("erasures")
+        if then_restore:
+            self.restore_an_earlier_backup(pick=-1)
 
     @rule(minutes=st.sampled_from([2, 100]), sweep=st.booleans())
     def let_time_pass(self, minutes: int, sweep: bool) -> None:
@@ -270,7 +274,6 @@ class History(RuleBasedStateMachine):
         self.backups.append(backup)
         self.did("exports")
 
-    @needs("backups")
     @rule(pick=PICK)
     def restore_an_earlier_backup(self, pick: int) -> None:
         """It undoes no later edit, and brings back nothing that was erased."""

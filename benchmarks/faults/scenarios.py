@@ -1,4 +1,4 @@
-"""A use of each tool and each job. A scenario sets the stage, and gives the step to disturb."""
+"""Uses of the tools and the jobs. A scenario sets the stage, and gives the step to disturb."""
 
 import base64
 import io
@@ -88,6 +88,8 @@ _on_pair("list_context", lambda *_: {})
 _on_pair("memory_stats", lambda *_: {})
 _on_pair("memory_history", lambda old, _: {"id": old})
 _on_pair("maintenance_report", lambda *_: {})
+_on_pair("job_backlog", lambda *_: {})
+_on_pair("list_sessions", lambda *_: {"topic": "pots"})
 
 
 @scenario

@@ -7,12 +7,22 @@ from benchmarks.faults.invariants import breaches, memories_of
 from metacortex.domain.documents import to_document
 from metacortex.stores.base import Delete, Put, get_one
 from metacortex.stores.tables.memories import MEMORIES
+from tests.transfer.moving import bring, take
 
 
 def test_random_histories_agree_with_the_model(emulator_or_none, local_embedder):
     histories, steps = (2, 20) if emulator_or_none else (5, 30)
     done = play(local_embedder, emulator_or_none, histories, steps)
     assert done["checks"] > steps
+
+
+def test_an_earlier_backup_brings_back_what_was_erased_only_when_asked(world):
+    kept, erased = world.remember("The kiln is electric."), world.remember("The safe is open.")
+    backup = take(world)
+    world.call("forget_context", id=erased)
+    assert (bring(world, backup).skipped, world.list()) == (1, [kept])
+    bring(world, backup, bring_back=True)
+    assert world.list() == [erased, kept]
 
 
 @pytest.mark.parametrize(
