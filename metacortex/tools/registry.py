@@ -1,8 +1,10 @@
 """What a tool is, who may call it, and the one path that every call takes."""
 
 import logging
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from inspect import cleandoc
 from typing import Any, Literal
 
@@ -15,6 +17,7 @@ from metacortex.tools.arguments import A, Arguments, read_arguments, schema_of, 
 
 # `adds` never changes what is stored; `changes` may replace or remove it.
 Effect = Literal["reads", "adds", "changes"]
+Later = Callable[[Callable[[], None]], object]
 
 logger = logging.getLogger("metacortex")
 
@@ -77,10 +80,12 @@ class Registry:
         *,
         from_model: bool = False,
         deadline: float | None = None,
+        later: Later = operator.call,
     ) -> Document:
         """Run a tool and audit it. Raises only domain errors.
 
         A model reaches only the tools listed to it, and its arguments are read leniently.
+        `later` is handed the work of auditing a call that succeeded and changed nothing.
         """
         found = self.tools.get(name)
         ctx = Context(engine, caller, Trail(name if found else "unknown"), deadline)
@@ -100,7 +105,7 @@ class Registry:
             raise MetaCortexError(
                 "An internal error stopped the call; see the server's log."
             ) from error
-        ctx.trail.succeed(ctx.home, caller, ctx.now(), _outline(result))
+        later(partial(ctx.trail.succeed, ctx.home, caller, ctx.now(), _outline(result)))
         return result
 
 

@@ -4,6 +4,7 @@ Importing the SDK takes longer than all else that a new instance does, and most 
 one are tool calls. Whatever is in any way unusual is left to the SDK, which words every refusal.
 """
 
+import operator
 from typing import Any
 
 import pydantic_core
@@ -13,6 +14,7 @@ from metacortex.domain.access import Caller
 from metacortex.domain.documents import Document
 from metacortex.domain.errors import MetaCortexError
 from metacortex.runtime import Runtime
+from metacortex.tools.registry import Later
 from metacortex.tools.views import to_json
 
 HANDSHAKE_REVISIONS = (None, "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -24,7 +26,7 @@ _MCP = "io.modelcontextprotocol/"
 def answer_plain_call(runtime: Runtime, caller: Caller, body: bytes) -> Response | None:
     message = _message(body)
     if _is_plain_ping(message):
-        return _reply(message, {})
+        return Response(_body(message, {}), mimetype="application/json")
     if not _is_plain_call(message):
         return None
     name, arguments = message["params"]["name"], message["params"].get("arguments", {})
@@ -32,8 +34,13 @@ def answer_plain_call(runtime: Runtime, caller: Caller, body: bytes) -> Response
     if tool is None or not tool.is_listed(caller):
         return None
     result: Document
+    reply = Response(mimetype="application/json")
+    # A read's event can follow its answer, except in the function, where nothing runs after one.
+    later: Later = reply.call_on_close if runtime.has_workers else operator.call
     try:
-        value = runtime.call(caller, name, arguments, from_model=True)
+        value = runtime.registry.call(
+            runtime.engine, caller, name, arguments, from_model=True, later=later
+        )
         result = _result(to_json(value), is_error=False) | {"structuredContent": value}
     except MetaCortexError as error:
         result = _result(str(error), is_error=True)
@@ -43,12 +50,13 @@ def answer_plain_call(runtime: Runtime, caller: Caller, body: bytes) -> Response
             "version": runtime.settings.service_version,
         }
         result |= {"resultType": "complete", "_meta": {f"{_MCP}serverInfo": server}}
-    return _reply(message, result)
+    reply.set_data(_body(message, result))
+    return reply
 
 
-def _reply(message: Document, result: Document) -> Response:
-    reply = to_json({"jsonrpc": "2.0", "id": message["id"], "result": result})
-    return Response(reply.encode(errors="backslashreplace"), mimetype="application/json")
+def _body(message: Document, result: Document) -> bytes:
+    text = to_json({"jsonrpc": "2.0", "id": message["id"], "result": result})
+    return text.encode(errors="backslashreplace")
 
 
 def _result(text: str, *, is_error: bool) -> Document:

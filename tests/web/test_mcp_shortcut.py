@@ -3,6 +3,7 @@
 import pytest
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
+from metacortex.stores.tables.memories import EVENTS
 from metacortex.web import mcp_shortcut
 from metacortex.web.routes import mcp as route
 from tests.support.world import MCP_HEADERS, bearer
@@ -60,3 +61,11 @@ def test_anything_unusual_is_left_to_the_sdk(both):
     assert not both({"MCP-Protocol-Version": "2031-01-01"}, {})
     assert not both(ROUTED, {})
     assert not both(ROUTED | {"Mcp-Name": "fetch_context"}, {"_meta": ENVELOPE})
+
+
+@pytest.mark.parametrize("on_a_laptop", [True, False])
+def test_a_read_is_audited_before_its_answer_unless_work_can_follow_one(laptop, on_a_laptop):
+    laptop.runtime.has_workers = on_a_laptop
+    with laptop.rpc("tools/call", {"name": "list_context"}):
+        assert len(laptop.rows(EVENTS)) == (0 if on_a_laptop else 1)
+    assert [event["tool_name"] for event in laptop.rows(EVENTS)] == ["list_context"]

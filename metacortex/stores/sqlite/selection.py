@@ -42,7 +42,10 @@ def select(index: Index, probe: Probe, vector: Vector) -> tuple[list[int], Stati
             for other in index.around(leader, probe.reach):
                 if in_scope[other.first]:
                     chosen[other.first] = other
-    rows = [row for owner in chosen.values() for row in _passages(owner, nearness, relevance)]
+    rows = [first for first, owner in chosen.items() if owner.rows == 1]
+    for owner in chosen.values():
+        if owner.rows > 1:
+            rows += _passages(owner, nearness, relevance)
     return rows, relevance.statistics
 
 
