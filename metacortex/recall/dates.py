@@ -35,6 +35,7 @@ _CALENDAR = [
         rf"(?<!\d){_YEAR}[-/.](?P<month>[01]?\d)[-/.]{_DAY}(?!\d)",
         rf"(?:{_YEAR}[年년] ?)?(?P<month>[01]?\d)[月월](?: ?{_DAY}[日号일])?",
         rf"\b{_DAY}\.(?P<month>[01]?\d)\.{_YEAR}\b",
+        rf"(?<!\d)(?P<day>[0-3]?\d)[-/](?P<month>[0-3]?\d)[-/]{_YEAR}(?!\d)(?P<either>)",
         rf"\b{_DAY} (?:of )?{_NAME}(?:,? ?{_YEAR}\b)?",
         rf"\b{_NAME} {_DAY}\b(?:,? ?{_YEAR}\b)?",
         rf"\b{_NAME},? (?:of )?{_YEAR}\b",
@@ -71,7 +72,8 @@ def calendar_periods(text: str) -> list[Period]:
     text = _folded(text)
     for form in _CALENDAR if _MAY_NAME_ONE.search(text) else ():
         found = list(islice(form.finditer(text), PERIODS_READ))
-        periods += filter(None, (_on_calendar(one.groupdict()) for one in found))
+        readings = (parts for one in found for parts in _readings(one.groupdict()))
+        periods += filter(None, map(_on_calendar, readings))
         if found:
             text = form.sub(" ", text)
     return periods[:PERIODS_READ]
@@ -100,6 +102,13 @@ def date_terms(period: Period) -> list[int]:
 def _folded(text: str) -> str:
     """A Turkish keyboard has two more forms of "i", which case folding leaves apart."""
     return text.replace("İ", "i").replace("ı", "i").casefold()
+
+
+def _readings(parts: dict[str, str | None]) -> list[dict[str, str | None]]:
+    """3/5/2024 is in May or in March, by where its writer lives."""
+    if "either" not in parts or parts["day"] == parts["month"]:
+        return [parts]
+    return [parts, parts | {"day": parts["month"], "month": parts["day"]}]
 
 
 def _on_calendar(parts: dict[str, str | None]) -> Period | None:

@@ -39,7 +39,7 @@ def pack_signs(vectors: Vector) -> bytes:
 
 def likeness(words: Vector, passages: Sequence[bytes], usual_signs: Vector) -> Vector:
     """For each passage and query word: 0 is as near as any word, and 1 is the word itself."""
-    import simsimd  # It comes with the local model's libraries, which the function leaves out.
+    import simsimd  # Only a local model gets here, so the function's cold start is spared it.
 
     width = words.shape[1]
     size = (width + 7) // 8

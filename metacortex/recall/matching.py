@@ -27,6 +27,8 @@ TRUST_OTHER_SCRIPT, TRUST_OTHER_LANGUAGE = 0.25, 0.6
 LATE_WORDS = 2_000
 # Any two words are about this alike.
 LATE_NOISE = 0.15
+# A name starts to be rare, and is so in full, when each other word is in this many times the texts.
+RARE_NAME_RATIOS = (2, 10)
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Keywords:
         self._shares = dict.fromkeys(question.framing, FRAMING_SHARE)
         self._shares |= dict.fromkeys(field.regulars.intersection(self.speakers), SPEAKER_SHARE)
         passages = max(known.passages, len(field.passages)) + PRIOR_PASSAGES
-        holders = np.array([known.frequencies.get(term, 0) for term in terms])
+        self._holders = holders = np.array([known.frequencies.get(term, 0) for term in terms])
         rarity = np.log1p((np.maximum(passages - holders, 0) + 0.5) / (holders + 0.5))
         weights = rarity * [self._shares.get(term, 1.0) for term in terms]
         self.weights: dict[int, float] = dict(zip(terms, weights.tolist(), strict=True))
@@ -96,6 +98,17 @@ class Keywords:
         holders = self.held.sum(axis=0)
         rarity = np.log1p(len(self.held) / (holders + 1)) * (holders > 0)
         return np.asarray(self.held @ shares(self._findable * rarity) * self._findable_share)
+
+    def rare_name(self) -> Array:
+        """From 0 to 1, for holding a name of the query whose other words are all far commoner."""
+        terms, holders = self._question.terms, self._holders
+        counted = (holders > 0) & np.array([term not in self._shares for term in terms], bool)
+        is_name = np.array([term in self._question.names for term in terms], bool)
+        theme = holders[counted & ~is_name]
+        if not len(theme) or not (names := counted & is_name).any():
+            return np.zeros(self._field.size)
+        worth = np.interp(theme.min() / holders[names], RARE_NAME_RATIOS, (0, 1))
+        return np.asarray((self.held[:, names] * worth).max(axis=1))
 
     def phrases(self) -> Array:
         """How many pairs of the query's words also follow each other in the text."""

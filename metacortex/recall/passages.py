@@ -9,7 +9,12 @@ LONGEST_PASSAGE = 750
 _SHORTEST_REST = 150
 
 SENTENCE_END = re.compile(r"[.!?…؟।][\"'”’)\]*]{0,3}\s|[。！？；]|\n")
-_BREAKS = (re.compile(r"\n[ \t\r]{0,8}\n"), SENTENCE_END, re.compile(r"[\s，、]"))
+_BREAKS = (
+    re.compile(r"\n[ \t\r]{0,8}\n"),
+    SENTENCE_END,
+    re.compile(r"[\s，、]"),
+    re.compile(r"[,;&|>)}\]]"),  # minified code and data have no spaces
+)
 
 
 def cut(text: str) -> list[tuple[int, int]]:

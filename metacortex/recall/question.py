@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from metacortex.recall import english
 from metacortex.recall.dates import Period, calendar_periods, date_terms, relative_periods
+from metacortex.recall.names import mentions
 from metacortex.recall.terms import Stretch, scan, term_of, terms_of
 
 # Of a longer query, the words at its two ends are read: its subject and its question.
@@ -21,6 +22,7 @@ class Question:
     sequence: list[int]  # its terms in order, with repeats
     terms: list[int]
     framing: frozenset[int]
+    names: frozenset[int]  # the terms of what is written as a name or an identifier
     periods: list[Period]
     dates: list[int]  # the terms of those periods
     wants_time: bool
@@ -47,12 +49,16 @@ def read_question(query: str, today: int) -> Question:
     periods = (calendar_periods(query) or relative_periods(query, today))[:QUERY_PERIODS]
     letters = 0 if query.isascii() else sum(map(str.isalpha, query))
     other_script = max(0.0, 1 - len(_LATIN.findall(query)) / letters) if letters else 0.0
+    if not any(map(str.isalnum, query)):
+        # An English model reads every emoji, and every letter that it lacks, as one unknown sign.
+        other_script = 1.0
     role = "user" if english.ABOUT_USER.search(query) else None
     return Question(
         stretches=stretches,
         sequence=sequence,
         terms=terms,
         framing=_FRAMING.intersection(terms),
+        names=frozenset(t for each in mentions(query) if each.certain for t in terms_of(each.text)),
         periods=periods,
         dates=list(dict.fromkeys(term for period in periods for term in date_terms(period))),
         wants_time=bool(english.ASKS_TIME.search(query)),

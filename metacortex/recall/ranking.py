@@ -21,6 +21,8 @@ STANDALONE_SHARE = 0.4
 # Raw turns step back by this, and the more the further down they stand among turns, so that many
 # about one subject cannot bury the one memory that somebody chose to keep.
 TURN_HANDICAP, TURN_HANDICAP_GROWTH = 0.7, 0.8
+# Dozens of notes that hold five words of a theme lead the one that holds the name by about 2.
+RARE_NAME = 3.0
 
 # From likeness of meaning, and from the share of the query's keywords held, to a score. Texts on
 # another subject seldom pass 0.3 and 0.2: `benchmarks/scores.py` measures the outcome.
@@ -108,6 +110,7 @@ def _parts(signals: Signals, field: Field, tuning: Tuning) -> dict[str, Array]:
     if (alone := talk.max() - talk).any():
         own = sum(parts.get(name, 0) for name in ("meaning", "keywords", "words", "length"))
         parts["context"] += STANDALONE_SHARE * alone * np.maximum(own, 0)
+    parts["keywords"] += RARE_NAME * tuning.keyword_weight * signals.keywords.rare_name()
     if field.is_turn.any() and not field.is_turn.all():
         turns = np.flatnonzero(field.is_turn)
         turns = turns[np.argsort(-np.sum(list(parts.values()), axis=0)[turns], kind="stable")]

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from metacortex.recall.english import BASE_FORMS, STOP_WORDS
 
-# Anything longer is a key or an encoded file. It is found by its start.
+# Anything longer is a key or an encoded file, found by its start, or a path, found by its parts.
 WORD_CHARS = 120
+# Git shows this much of a hash.
+_SHORT_HASH = 7
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 _KANA = "\u3041-\u309f\u30a1-\u30fa\u30fc-\u30ff\uff66-\uff9f"
@@ -24,9 +26,16 @@ _UNSPACED = _HAN + _KANA + _HANGUL + _THAI_AND_NEIGHBOURS
 # `\w` leaves out combining marks, which would cut Hindi and decomposed accents into pieces.
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f\u0670\u0900-\u0963\u0966-\u0dff"
 _LETTERS = rf"(?:[^\W_{_UNSPACED}]++|[{_MARKS}\u00ad]++)++"
+_LETTER = rf"[^\W\d{_UNSPACED}]"
+# C++17, C#10 and C#で name a language. The marks of a++b and issue#12 belong to no name.
+_SIGNS = rf"(?:\+\+|＋＋|[#＃](?!\d)|(?<=(?<!{_LETTER})[A-Za-z])[#＃])(?!{_LETTER})"
+_THOUSANDS = r"\d{1,3}(?:,\d{3}){1,5}(?![\d,]\d|\d)(?:\.\d++)?"
 _CHUNK = re.compile(
-    rf"([{_UNSPACED}]++)|{_LETTERS}(?:[-_./\\:@'’]{{1,2}}{_LETTERS})*+(?:(?:\+\+|[#＃])(?!\w))?"
+    rf"([{_UNSPACED}]++)|({_THOUSANDS})|{_LETTERS}(?:[-_./\\:@'’]{{1,2}}{_LETTERS})*+(?:{_SIGNS})?"
 )
+_PATH_STEP = re.compile(r"[^/\\:@]+")
+_PIECE = re.compile(r"[^-_./\\:@]+")
+_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[\da-f]{8,64}")
 _CLITIC = re.compile(r"'(?:s|m|d|ll|re|ve)$", re.IGNORECASE)
 _SEGMENT = re.compile(r"[/\\:@]+")
 _JOINER = re.compile(r"[-_./\\:@']+")
@@ -58,8 +67,15 @@ def words(text: str) -> list[str]:
 
 def scan(text: str) -> Iterator[Stretch]:
     for chunk in _CHUNK.finditer(text):
-        found = _pairs(chunk[0]) if chunk[1] else _spaced(chunk[0][:WORD_CHARS])
-        if found:
+        if chunk[1]:
+            yield _pairs(chunk[0]), *chunk.span()
+        elif chunk[2]:
+            # 12,500 is one number, and 100,200 may be two.
+            numbers = [chunk[0].replace(",", ""), *chunk[0].split(",")]
+            yield tuple(dict.fromkeys(w for each in numbers for w in _spaced(each))), *chunk.span()
+        elif len(chunk[0]) > WORD_CHARS:
+            yield from _long(text, chunk.span())
+        elif found := _spaced(chunk[0]):
             yield found, chunk.start(), chunk.end()
 
 
@@ -85,6 +101,14 @@ def unpack_terms(packed: bytes) -> NDArray[np.uint32]:
     return np.frombuffer(packed, "<u4")
 
 
+def _long(text: str, span: tuple[int, int]) -> Iterator[Stretch]:
+    """A path or an address says the most at its end, so each of its steps is a word."""
+    for step in _PATH_STEP.finditer(text, *span):
+        for part in _PIECE.finditer(text, *step.span()) if len(step[0]) > WORD_CHARS else [step]:
+            if found := _spaced(part[0][:WORD_CHARS]):
+                yield found, *part.span()
+
+
 @lru_cache(maxsize=16_384)
 def _spaced(chunk: str) -> tuple[str, ...]:
     chunk = _CLITIC.sub("", unicodedata.normalize("NFKC", chunk).replace("’", "'"))
@@ -103,6 +127,7 @@ def _spaced(chunk: str) -> tuple[str, ...]:
         found += [_stem(part) for part in parts if part not in STOP_WORDS]
     if quantity := _QUANTITY.fullmatch(whole):
         found += [part for part in quantity.groups() if part not in ("st", "nd", "rd", "th")]
+    found += [_stem(part[:_SHORT_HASH]) for part in parts if _HASH.fullmatch(part)]
     return tuple(dict.fromkeys(filter(None, found)))
 
 

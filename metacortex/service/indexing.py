@@ -1,5 +1,6 @@
 """Turning memories into the passages that a store keeps for search."""
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from metacortex.recall.traits import pack_traits
 # An embedding holds a vector for every token until its passage is made.
 TEXTS_AT_ONCE = 128
 
+_VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff]")
+
 
 class _Source(NamedTuple):
     text: str
@@ -33,6 +36,7 @@ class _Piece(NamedTuple):
     text: str
     span: tuple[int, int]
     labels: str = ""
+    is_first: bool = False
     is_cue: bool = False
 
 
@@ -57,7 +61,7 @@ def passages_for(embedder: Embedder, memories: Sequence[Memory]) -> list[list[Pa
 def _passage(piece: _Piece, embedding: Embedding, day: int) -> Passage:
     stretches = list(scan(piece.text))
     named = calendar_periods(piece.text) + relative_periods(piece.text, day)
-    periods = [Period(day, day + 1), *named] if piece.span[0] == 0 else named
+    periods = [Period(day, day + 1), *named] if piece.is_first else named
     terms = [term_of(word) for words, _, _ in stretches for word in words]
     terms += terms_of(piece.labels)
     terms += dict.fromkeys(term for period in periods for term in date_terms(period))
@@ -73,7 +77,9 @@ def _source(memory: Memory) -> _Source:
 
 def _pieces(source: _Source) -> list[_Piece]:
     own = [_Piece(source.text[start:end], (start, end)) for start, end in cut(source.text)]
-    own[0] = own[0]._replace(labels=source.labels)
+    # A paste can hold pages of blanks. Their vectors would cost room, and match by chance.
+    own = [piece for piece in own if _VISIBLE.search(piece.text)] or own[:1]
+    own[0] = own[0]._replace(labels=source.labels, is_first=True)
     if not source.cues:
         return own
     vocabularies = [(set(terms_of(piece.text)), piece.span) for piece in own]
@@ -83,4 +89,5 @@ def _pieces(source: _Source) -> list[_Piece]:
         return max(vocabularies, key=lambda entry: len(terms & entry[0]))[1]
 
     cues = [cue[: 2 * LONGEST_PASSAGE] for cue in source.cues if cue.strip()]
-    return own + [_Piece(cue, nearest(cue), is_cue=True) for cue in cues]
+    spans = zip(cues, map(nearest, cues), strict=True)
+    return own + [_Piece(cue, at, is_first=at == own[0].span, is_cue=True) for cue, at in spans]

@@ -1,5 +1,6 @@
 """The examples of the README and the docs, as a reader would copy them."""
 
+import importlib.util
 import json
 import os
 import re
@@ -36,6 +37,11 @@ def bash(script, **variables):
     return done.stdout
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
 def parse(command, words):
     """As far as the parser: nothing runs."""
     while isinstance(command, click.Group) and not words[0].startswith("-"):
@@ -52,9 +58,11 @@ def test_a_page_names_real_commands_options_and_files(page):
             parse(cli, shlex.split(line.removesuffix("\\"), comments=True))
     text = page.read_text(encoding="utf-8")
     for name in re.findall(r"python -m ((?:benchmarks|tests)\.[\w.]+)", text):
-        assert (ROOT / name.replace(".", "/")).with_suffix(".py").is_file()
+        assert importlib.util.find_spec(name.removesuffix(".NAME"))
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists()
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", text):
+        assert anchor in anchors(page.parent / (target or page.name))
     for each in blocks(page, "toml"):
         assert tomllib.loads(each)
     for each in blocks(page, "json"):

@@ -65,6 +65,13 @@ def test_the_longest_english_text_fits_a_commit_which_only_the_emulator_refuses(
     assert world.total() == 0
 
 
+def test_pages_of_blanks_take_no_room_and_hide_nothing(database, local_embedder, home):
+    world = World(database, Repeating(local_embedder, GEMINI_WIDTH), home)
+    id = world.remember(text := "The log follows." + " \n\u00a0\u200b" * 87_000 + "Fault QX-71.")
+    assert read_whole(world, id) == text
+    assert "QX-71" in world.call("search_context", query="QX-71")["matches"][0]["summary"]
+
+
 def test_the_heaviest_memory_still_has_room_to_be_retired_and_restored(world):
     # References reach the limit on bytes without the hundreds of passages that a text would have.
     references = [f"{n:04}" + "🎄" * 1_996 for n in range(limits.LIST_ITEMS)]

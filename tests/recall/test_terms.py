@@ -28,6 +28,16 @@ def day(text):
         ("config.toml", "etc/app/config.toml"),
         ("512", "512MB"),
         ("東京", "明日東京へ行く"),
+        ("C#", "用C#写的"),
+        ("C++", "C++로 작성"),
+        ("C++", "needs C++17"),
+        ("C#", "needs C#10"),
+        ("issue 12", "issue#12"),
+        ("12500", "$12,500."),
+        ("200", "ports 100,200"),
+        ("e41b07c", "commit e41b07c95d3a"),
+        ("TaxRounder.java", "src/main/java/" * 10 + "TaxRounder.java"),
+        ("tulips", "how-to-" * 20 + "plant-tulips"),
     ],
 )
 def test_a_word_is_found_however_it_is_written(query, text):
@@ -48,6 +58,24 @@ def test_any_text_is_covered_by_short_passages_and_has_a_short_excerpt(piece, ti
     assert all(one[1] == other[0] for one, other in pairwise(spans))
     assert all(0 < end - start <= LONGEST_PASSAGE for start, end in spans)
     assert len(excerpt(text, spans[-1][0])) <= SUMMARY_CHARS
+
+
+def test_a_text_with_no_spaces_is_not_cut_inside_a_name():
+    text = ",".join(f"shelf{n}=item_{n}" for n in range(400))
+    assert {text[end - 1] for _, end in cut(text)[:-1]} == {","}
+
+
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [
+        ("25/06/2024", ["2024-06-25"]),
+        ("6-25-2024", ["2024-06-25"]),
+        ("3/5/2024", ["2024-05-03", "2024-03-05"]),
+        ("13/13/2024", []),
+    ],
+)
+def test_a_day_in_digits_is_read_in_each_order_that_it_can_have(text, days):
+    assert [each.start for each in calendar_periods(text)] == list(map(day, days))
 
 
 @pytest.mark.parametrize(

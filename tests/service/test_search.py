@@ -90,6 +90,16 @@ def test_a_rare_name_beats_a_common_theme(world, stock, token_vectors):
     assert world.search("which book did Thornquist borrow")[0] == ids[40]
 
 
+@pytest.mark.parametrize("token_vectors", [True, False])
+def test_a_rare_name_beats_many_words_of_a_theme_but_not_a_rare_word(world, stock, token_vectors):
+    world.restart(METACORTEX_TOKEN_VECTORS=token_vectors)
+    jobs = product(["auth", "cart", "mail", "feed", "billing", "maps"], ["staging", "prod", "dev"])
+    notes = [f"The deploy of {job} failed with a database timeout in {at}." for job, at in jobs]
+    *_, name, key = stock(world, [*notes, "Marlowe was renamed.", "The key is in the loft."])
+    assert world.search("why did the Marlowe deploy fail with a database timeout")[0] == name
+    assert world.search("did Marlowe put the key in the loft")[0] == key
+
+
 def test_a_long_text_is_found_by_a_line_deep_inside_and_shows_it(world, stock):
     line = "Drain the hose before the first frost."
     text = manual(line)
@@ -114,6 +124,12 @@ def test_an_unrelated_query_scores_low_even_in_a_store_of_one(world, stock):
     stock(world, RECIPES[1:])
     assert matches(world, "pension transfer", min_score=0.5) == []
     assert len(matches(world, "how long do lentils cook", min_score=0.5)) == 1
+
+
+def test_signs_that_the_model_cannot_read_do_not_match_each_other(laptop, stock):
+    stock(laptop, ["ฉันแพ้ถั่ว", "🎄", "?"])
+    for nonsense in ["🦭", "\\", "*"]:
+        assert matches(laptop, nonsense)[0]["score"] < 0.2, nonsense
 
 
 def test_no_query_is_read_as_search_syntax(world):

@@ -69,3 +69,11 @@ def test_a_read_is_audited_before_its_answer_unless_work_can_follow_one(laptop, 
     with laptop.rpc("tools/call", {"name": "list_context"}):
         assert len(laptop.rows(EVENTS)) == (0 if on_a_laptop else 1)
     assert [event["tool_name"] for event in laptop.rows(EVENTS)] == ["list_context"]
+
+
+@pytest.mark.parametrize("has_workers", [True, False])
+def test_only_a_server_that_lives_on_audits_a_read_after_its_answer(laptop, has_workers):
+    laptop.runtime.has_workers = has_workers
+    with laptop.rpc("tools/call", {"name": "list_context"}):
+        assert len(laptop.rows(EVENTS)) == (0 if has_workers else 1)
+    assert [event["tool_name"] for event in laptop.rows(EVENTS)] == ["list_context"]
