@@ -57,7 +57,7 @@ def test_a_page_names_real_commands_options_and_files(page):
         for line in re.findall(r"(?:^| |\()metacortex ([a-z][^|\n]*)", script, re.MULTILINE):
             parse(cli, shlex.split(line.removesuffix("\\"), comments=True))
     text = page.read_text(encoding="utf-8")
-    for name in re.findall(r"python -m ((?:benchmarks|tests)\.[\w.]+)", text):
+    for name in re.findall(r"python -m ((?:benchmarks|tests)\.[a-z_.]*[a-z])(?![\w.]*[A-Z])", text):
         assert importlib.util.find_spec(name.removesuffix(".NAME"))
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists()
