@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, pairwise, zip_longest
@@ -146,7 +147,7 @@ def _read_grid(
         return
     start, header = _header(top, options)
     names = [plain(cell) for cell in header]
-    if any(name and names.count(name) > 1 and names_text([name]) for name in names):
+    if any(name and times > 1 and names_text([name]) for name, times in Counter(names).items()):
         raise Unreadable(f"two columns at {unit} {start} have the same name; rename one")
 
     above = [number for number, cells in top if number < start and _filled(cells) == len(names)]
