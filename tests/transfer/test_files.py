@@ -27,7 +27,7 @@ CHATS = json.dumps([claude_chat("Hello.", id=f"k{number}") for number in range(3
         ("a.json", CHATS[:-40], "cut off"),
         ("a.json", CHATS[:-1], "cut off"),
         ("a.json", CHATS.replace('"name"', "name"), "broken at line 4"),
-        ("a.json", '{"a":' * 5000, "nested too deeply"),
+        ("a.json", '{"a":' * 500_000, "nested too deeply"),
         ("a.zip", zipped({"conversations.json": CHATS})[:-30], "cut off"),
         ("a.zip", zipped({}), "no files"),
         ("a.gz", gzip.compress(CHATS.encode())[:-20], "cut off"),
