@@ -29,6 +29,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from benchmarks.harness import free_port
 from metacortex.cloud import source
 from metacortex.cloud.plan_function import DEFAULT_CONCURRENCY, ENTRY_POINT
 from tests.support.firestore import HOW_TO_GET_IT, emulator_jar, running_emulator
@@ -72,9 +73,7 @@ class Function:
 
     @contextmanager
     def launched(self, **extra: str) -> Iterator[tuple[psutil.Process, int]]:
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            port = free.getsockname()[1]
+        port = free_port()
         command = [self.environment / "bin/functions-framework", f"--target={ENTRY_POINT}"]
         with self.log.open("wb") as log:
             process = subprocess.Popen(

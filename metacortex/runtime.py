@@ -1,6 +1,7 @@
 """The one place that turns settings into a store, models and a service."""
 
 import logging
+import operator
 import sys
 import threading
 import time
@@ -28,6 +29,7 @@ from metacortex.service.tombstones import tombstones
 from metacortex.settings import Settings
 from metacortex.stores.base import Database
 from metacortex.tools.catalog import REGISTRY
+from metacortex.tools.registry import Later
 
 DATABASE_FILE = "memory.db"
 # So that one slow model call does not hold up every other job.
@@ -87,9 +89,17 @@ class Runtime:
         )
 
     def call(
-        self, caller: Caller, name: str, arguments: object, *, from_model: bool = False
+        self,
+        caller: Caller,
+        name: str,
+        arguments: object,
+        *,
+        from_model: bool = False,
+        later: Later = operator.call,
     ) -> Document:
-        return self.registry.call(self.engine, caller, name, arguments, from_model=from_model)
+        return self.registry.call(
+            self.engine, caller, name, arguments, from_model=from_model, later=later
+        )
 
     def context(self, caller: Caller, name: str) -> Context:
         """For service calls that are not tools. What they commit is audited under `name`."""

@@ -1,7 +1,10 @@
 """Text files as people save them."""
 
 import codecs
+import re
 
+# Half of a pair, which a Python string can hold and UTF-8 cannot.
+SURROGATE = re.compile("[\ud800-\udfff]")
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from metacortex.domain.encoding import SURROGATE
 from metacortex.models.base import Purpose
 from metacortex.settings.models import ModelSettings
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _RETRIEVAL_HINT = "Represent this sentence for searching relevant passages: "
 
 
@@ -45,7 +45,7 @@ def prefixes_for(name: str, settings: ModelSettings, declared: Prefixes | None =
 
 def encodable(text: str) -> str:
     """The text without lone surrogates, which UTF-8 cannot hold. Offsets stay the same."""
-    return _SURROGATE.sub("\ufffd", text)
+    return SURROGATE.sub("\ufffd", text)
 
 
 def as_json(value: Mapping[str, Any]) -> str:

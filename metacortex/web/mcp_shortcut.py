@@ -38,9 +38,7 @@ def answer_plain_call(runtime: Runtime, caller: Caller, body: bytes) -> Response
     # A read's event can follow its answer, except in the function, where nothing runs after one.
     later: Later = reply.call_on_close if runtime.has_workers else operator.call
     try:
-        value = runtime.registry.call(
-            runtime.engine, caller, name, arguments, from_model=True, later=later
-        )
+        value = runtime.call(caller, name, arguments, from_model=True, later=later)
         result = _result(to_json(value), is_error=False) | {"structuredContent": value}
     except MetaCortexError as error:
         result = _result(str(error), is_error=True)

@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
@@ -11,6 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+
+from benchmarks.harness import free_port
 
 JAR = "platform/cloud-firestore-emulator/cloud-firestore-emulator.jar"
 MAIN_CLASS = "com.google.cloud.datastore.emulator.firestore.CloudFirestore"
@@ -30,9 +31,7 @@ def emulator_jar():
 @contextmanager
 def running_emulator(log: Path, heap="1g"):
     """Start an emulator on a free port, and yield its `host:port`."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     java = ["java", f"-Xmx{heap}", "-XX:TieredStopAtLevel=1", "-Duser.language=en"]
     command = [*java, "-cp", emulator_jar(), MAIN_CLASS, "--host", "127.0.0.1", "--port", str(port)]
     with log.open("wb") as output:

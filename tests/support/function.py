@@ -1,13 +1,14 @@
 """`main.py` as Google runs it: under functions-framework, here on the emulator."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
+
+from benchmarks.harness import free_port
 
 MAIN = Path(__file__).parents[2] / "main.py"
 FUNCTION = [sys.executable, "-m", "functions_framework", "--source", str(MAIN)]
@@ -18,9 +19,7 @@ START_SECONDS = 120
 @contextmanager
 def running_function(log, **variables):
     """The process has `url`."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     command, environment = [*FUNCTION, "--port", str(port)], os.environ | variables
     with (
         log.open("ab") as output,

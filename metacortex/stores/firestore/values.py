@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from metacortex.domain.encoding import SURROGATE
 from metacortex.recall.records import Vector
 
 # The dictionary form of a protocol buffer.
@@ -22,7 +23,6 @@ _DEEPEST = 16
 _JSON = b"\0json:"
 _QUOTED = "~json:"
 _REFUSED_NAME = re.compile(rf"|__.*__|{_QUOTED}.*", re.DOTALL)
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def encode_fields(data: Mapping[str, Any], depth: int = 0) -> dict[str, Message]:
@@ -38,7 +38,7 @@ def encode(value: Any, depth: int = 0, *, in_list: bool = False) -> Message:
         return {"integer_value": value}
     if isinstance(value, float):
         return {"double_value": value}
-    if isinstance(value, str) and not _SURROGATE.search(value):
+    if isinstance(value, str) and not SURROGATE.search(value):
         return {"string_value": value}
     if isinstance(value, Mapping) and depth < _DEEPEST:
         return {"map_value": {"fields": encode_fields(value, depth)}}
@@ -90,7 +90,7 @@ def decode_vector(value: Any) -> Vector | None:
 
 
 def _encode_name(name: str) -> str:
-    refused = _REFUSED_NAME.fullmatch(name) or _SURROGATE.search(name)
+    refused = _REFUSED_NAME.fullmatch(name) or SURROGATE.search(name)
     return _QUOTED + json.dumps(name) if refused else name
 
 

@@ -74,7 +74,8 @@ def _candidates(db: sqlite3.Connection, index: Index, rows: list[int]) -> list[C
     if unread := [row for row in rows if row not in recent]:
         for row, each in zip(unread, _read(db, index, unread), strict=True):
             recent[row] = each
-            index.recent_bytes += _BYTES_A_CANDIDATE + len(each.sketch + each.terms + each.tokens)
+            packed = len(each.sketch) + len(each.terms) + len(each.tokens)
+            index.recent_bytes += _BYTES_A_CANDIDATE + packed
     return [recent[row] for row in rows]
 
 

@@ -1,4 +1,4 @@
-"""The console's cookies, and the check that a form came from one of its own pages."""
+"""The console's cookies, and the tokens that its forms carry."""
 
 import hmac
 from typing import Literal
@@ -32,15 +32,6 @@ def write(response: Response, purpose: Purpose, value: str, seconds: int | None 
 
 def form_token(secret: str, about: str = "") -> str:
     return hmac.new(secret.encode(errors="replace"), about.encode(), "sha256").hexdigest()
-
-
-def is_own_form(expected: str) -> bool:
-    """Every port of a host shares its cookies, so the origin is checked too."""
-    origin = request.headers.get("Origin")
-    hosts = (request.host.lower(), urlsplit(public_url()).netloc.lower())
-    offered = request.form.get("csrf", "").encode(errors="replace")
-    is_near = origin is None or origin.partition("://")[2] in hosts
-    return is_near and hmac.compare_digest(offered, expected.encode())
 
 
 def _name(purpose: Purpose) -> str:

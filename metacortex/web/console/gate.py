@@ -9,11 +9,11 @@ from werkzeug.exceptions import HTTPException
 
 from metacortex.domain.errors import Forbidden, InvalidInput, MetaCortexError, RateLimited, TooLarge
 from metacortex.web import signin
-from metacortex.web.console import cookies
 from metacortex.web.console.forms import wants_part
 from metacortex.web.console.links import go, this_page
 from metacortex.web.console.pages import render
 from metacortex.web.console.visit import Visit, current
+from metacortex.web.csrf import is_own_form
 from metacortex.web.errors import status_of
 from metacortex.web.gate import throttle
 from metacortex.web.state import runtime
@@ -72,7 +72,7 @@ def _limit_body(most: int) -> None:
 
 def _signed_in(visit: Visit, view: Callable[..., Response], values: Mapping[str, str]) -> Response:
     throttle(visit.caller)
-    if request.method == "POST" and not cookies.is_own_form(visit.csrf):
+    if request.method == "POST" and not is_own_form(visit.csrf):
         raise Forbidden(
             "That form is out of date or came from another site, so nothing was changed. "
             "Go back, reload the page and try again."

@@ -1,13 +1,12 @@
 """Pages that cannot be framed, and forms that only this site can send."""
 
-import hmac
 import re
 import secrets
 from urllib.parse import urlsplit
 
 from flask import Response, make_response, render_template, request
 
-from metacortex.web import signin
+from metacortex.web import csrf, signin
 from metacortex.web.state import public_url, runtime
 
 # `form-action` is left out: browsers apply it to every redirect that follows, the app's own too.
@@ -32,13 +31,7 @@ def page(name: str, status: int = 200, **values: object) -> Response:
 
 
 def is_own_form() -> bool:
-    """The cookie alone would not do: every port of a host shares it."""
-    own = {urlsplit(public_url()).netloc.lower(), request.host.lower()}
-    origin = request.headers.get("Origin")
-    if origin is not None and origin.partition("://")[2] not in own:
-        return False
-    offered = request.form.get("csrf", "").encode(errors="replace")
-    return bool(_nonce()) and hmac.compare_digest(offered, _nonce().encode())
+    return csrf.is_own_form(_nonce())
 
 
 def _nonce() -> str:

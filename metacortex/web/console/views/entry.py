@@ -15,6 +15,7 @@ from metacortex.web.console.forms import field
 from metacortex.web.console.links import go, own_page
 from metacortex.web.console.pages import STATIC, render
 from metacortex.web.console.visit import Visit, current, in_console
+from metacortex.web.csrf import is_own_form
 from metacortex.web.errors import status_of
 from metacortex.web.state import runtime
 
@@ -53,7 +54,7 @@ def form() -> Response:
 
 def sign_in() -> Response:
     nonce = cookies.read("door")
-    if not nonce or not cookies.is_own_form(cookies.form_token(nonce)):
+    if not nonce or not is_own_form(cookies.form_token(nonce)):
         return _door(403, "That form was out of date, or cookies are switched off. Try again.")
     try:
         found = signin.prove()
